@@ -1,0 +1,3 @@
+//! Time to ready, memory and latency with many Ingresses.
+
+fn main() {}

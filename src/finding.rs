@@ -1,0 +1,51 @@
+//! One result of `zonelet doctor`.
+
+/// How a check came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// All is well.
+    Ok,
+    /// Something is off that may be meant to be.
+    Warning,
+    /// Something keeps names from resolving.
+    Problem,
+}
+
+/// A check, how it came out, and what to do.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Finding {
+    /// What was checked, such as `ports` or `rights`.
+    pub check: &'static str,
+    /// How it came out.
+    pub level: Level,
+    /// What was seen.
+    pub message: String,
+    /// What to do about it; may be several lines to paste.
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    /// A check that passed.
+    pub fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { check, level: Level::Ok, message: message.into(), fix: None }
+    }
+
+    /// Something that may be meant.
+    pub fn warning(
+        check: &'static str,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { level: Level::Warning, fix: Some(fix.into()), ..Self::ok(check, message) }
+    }
+
+    /// Something that must be fixed.
+    pub fn problem(
+        check: &'static str,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { level: Level::Problem, ..Self::warning(check, message, fix) }
+    }
+}

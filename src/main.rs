@@ -1,0 +1,3 @@
+//! The `zonelet` binary.
+
+fn main() {}

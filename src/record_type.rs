@@ -1,0 +1,90 @@
+//! Record types and their mnemonics.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// A record type. Text forms are the usual mnemonics, in any letter case, and `TYPE123`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RecordType(pub u16);
+
+macro_rules! record_types {
+    ($($mnemonic:ident = $number:literal),* $(,)?) => {
+        #[allow(missing_docs, reason = "the mnemonic is the documentation")]
+        impl RecordType {
+            $(pub const $mnemonic: Self = Self($number);)*
+        }
+
+        const MNEMONICS: &[(&str, RecordType)] =
+            &[$((stringify!($mnemonic), RecordType::$mnemonic)),*];
+    };
+}
+
+record_types! {
+    A = 1, NS = 2, CNAME = 5, SOA = 6, PTR = 12, HINFO = 13, MINFO = 14, MX = 15, TXT = 16,
+    RP = 17, AFSDB = 18, RT = 21, KEY = 25, AAAA = 28, LOC = 29, SRV = 33, NAPTR = 35, KX = 36,
+    CERT = 37, DNAME = 39, OPT = 41, APL = 42, DS = 43, SSHFP = 44, IPSECKEY = 45, RRSIG = 46,
+    NSEC = 47, DNSKEY = 48, DHCID = 49, NSEC3 = 50, NSEC3PARAM = 51, TLSA = 52, SMIMEA = 53,
+    CDS = 59, CDNSKEY = 60, OPENPGPKEY = 61, CSYNC = 62, ZONEMD = 63, SVCB = 64, HTTPS = 65,
+    SPF = 99, EUI48 = 108, EUI64 = 109, TKEY = 249, TSIG = 250, IXFR = 251, AXFR = 252,
+    MAILB = 253, MAILA = 254, ANY = 255, URI = 256, CAA = 257,
+}
+
+impl RecordType {
+    /// Reads a mnemonic or `TYPE123`.
+    pub fn from_text(text: &[u8]) -> Option<Self> {
+        let known = MNEMONICS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(text));
+        if let Some(&(_, rtype)) = known {
+            return Some(rtype);
+        }
+        let (prefix, digits) = text.split_at_checked(4)?;
+        if !prefix.eq_ignore_ascii_case(b"TYPE") || !digits.iter().all(u8::is_ascii_digit) {
+            return None;
+        }
+        str::from_utf8(digits).ok()?.parse().ok().map(Self)
+    }
+
+    /// A, AAAA and CNAME: the types that say where a name leads, and are decided together.
+    pub fn is_address(self) -> bool {
+        matches!(self, Self::A | Self::AAAA | Self::CNAME)
+    }
+
+    /// Whether a name holds at most one record of this type.
+    pub fn is_singleton(self) -> bool {
+        matches!(self, Self::CNAME | Self::SOA | Self::DNAME)
+    }
+
+    /// Whether the type exists only in messages, never in zones (RFC 6895 section 3.1).
+    pub fn is_meta(self) -> bool {
+        matches!(self.0, 0 | 41 | 128..=255)
+    }
+
+    /// Whether the type may stand beside a CNAME (RFC 4035 section 2.5).
+    pub fn may_accompany_cname(self) -> bool {
+        matches!(self, Self::RRSIG | Self::NSEC)
+    }
+}
+
+impl FromStr for RecordType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::from_text(text.as_bytes()).ok_or_else(|| {
+            format!("{text:?} is not a record type; use one such as A, AAAA, TXT or TYPE65280")
+        })
+    }
+}
+
+impl fmt::Display for RecordType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match MNEMONICS.iter().find(|(_, rtype)| rtype == self) {
+            Some((name, _)) => f.write_str(name),
+            None => write!(f, "TYPE{}", self.0),
+        }
+    }
+}
+
+impl fmt::Debug for RecordType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

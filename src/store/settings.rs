@@ -1,0 +1,46 @@
+//! What the store is told once, at start-up.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use crate::name::Name;
+use crate::synthesis::{Reverse, Synthesis};
+
+/// The configured zones, and the choices that apply to all of them.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// Each of these is served, with a generated SOA and NS unless a file supplies the zone.
+    pub zones: BTreeMap<Name, ZoneSettings>,
+    /// Whether an address observed in a status beats the one that the name spells.
+    pub prefer_status: bool,
+    /// What `ns.<zone>` gives in generated zones.
+    pub ns_addresses: Vec<IpAddr>,
+}
+
+/// The choices for one zone.
+#[derive(Debug, Clone, Default)]
+pub struct ZoneSettings {
+    /// Set if the zone's names spell addresses.
+    pub synthesis: Option<Synthesis>,
+    /// The networks whose PTR records the zone holds.
+    pub reverse: Vec<Reverse>,
+    /// The namespaces whose objects may claim names here; `None` admits all.
+    pub namespaces: Option<Vec<String>>,
+    /// Whether cluster objects may claim NS records below the apex.
+    pub allow_delegation: bool,
+    /// Whether names that the zone lacks are forwarded instead of denied.
+    pub fall_through: bool,
+}
+
+impl Settings {
+    /// The choices for the zone at `apex`. Addresses are read against the closest synthesizing
+    /// zone, so a zone inside one takes over its synthesis.
+    pub(super) fn for_zone(&self, apex: &Name) -> ZoneSettings {
+        let mut settings = self.zones.get(apex).cloned().unwrap_or_default();
+        let lineage = || std::iter::successors(Some(apex.clone()), Name::parent);
+        let outer = || lineage().filter_map(|name| self.zones.get(&name));
+        settings.synthesis = outer().find_map(|zone| zone.synthesis.clone());
+        settings.reverse = outer().flat_map(|zone| zone.reverse.clone()).collect();
+        settings
+    }
+}

@@ -1,0 +1,53 @@
+//! Everything that is served, at one instant.
+
+use std::sync::Arc;
+
+use super::SharedMap;
+use super::zone::Zone;
+use crate::name::{self, Name};
+
+/// An immutable version of all zones. Holding one delays nothing.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    zones: SharedMap<Arc<Zone>>,
+    /// A bit for each wire length that an apex has had, so most suffixes need no hashing.
+    apex_lengths: [u64; 4],
+    pub(super) loading: bool,
+}
+
+impl Snapshot {
+    /// Whether some source has yet to load for the first time.
+    pub fn is_loading(&self) -> bool {
+        self.loading
+    }
+
+    /// Every zone, in no particular order.
+    pub fn zones(&self) -> impl Iterator<Item = &Arc<Zone>> {
+        self.zones.values()
+    }
+
+    /// The zone whose apex is this lower-case name.
+    pub fn zone(&self, apex: &[u8]) -> Option<&Arc<Zone>> {
+        let lengths = self.apex_lengths.get(apex.len() / 64)?;
+        if lengths >> (apex.len() % 64) & 1 == 0 { None } else { self.zones.get(apex) }
+    }
+
+    /// The closest zone that holds this lower-case name.
+    pub fn zone_of(&self, name: &[u8]) -> Option<&Arc<Zone>> {
+        name::lineage(name).find_map(|suffix| self.zone(suffix))
+    }
+
+    pub(super) fn zone_mut(&mut self, apex: &Name) -> Option<&mut Zone> {
+        self.zones.get_mut(apex).map(Arc::make_mut)
+    }
+
+    pub(super) fn insert(&mut self, zone: Zone) {
+        let length = zone.apex.wire().len();
+        self.apex_lengths[length / 64] |= 1 << (length % 64);
+        self.zones.insert(zone.apex.clone(), Arc::new(zone));
+    }
+
+    pub(super) fn remove(&mut self, apex: &Name) {
+        self.zones.remove(apex);
+    }
+}

@@ -1,0 +1,5 @@
+//! The binary, over real sockets.
+#![cfg(feature = "cli")]
+
+#[path = "../support/mod.rs"]
+mod support;
