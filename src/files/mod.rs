@@ -1,5 +1,7 @@
 //! Serves zone files, and reloads them when they change.
 
+pub mod watch;
+
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
