@@ -1,21 +1,30 @@
 //! Serves zone files, and reloads them when they change.
 
+mod catalog;
+mod stamp;
+mod tracked;
 pub mod watch;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use tokio::task::spawn_blocking;
+use tokio::time::timeout_at;
+
+use self::catalog::Catalog;
+use self::watch::{Trigger, Watcher};
 use crate::context::Context;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Printable};
+use crate::health::Source;
 use crate::name::Name;
 use crate::store::Store;
 
 /// `[ORIGIN=]PATH`: a master file, or a folder of `*.zone`.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct ZoneFile {
-    origin: Option<Name>,
     path: PathBuf,
+    origin: Option<Name>,
 }
 
 impl ZoneFile {
@@ -29,7 +38,21 @@ impl FromStr for ZoneFile {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self { origin: None, path: text.into() })
+        // A slash makes `./a=b.zone` a path, except in a classless reverse zone (RFC 2317).
+        let is_origin = |left: &str| {
+            !left.contains('/') || left.to_lowercase().trim_end_matches('.').ends_with(".arpa")
+        };
+        let (origin, path) = match text.split_once('=').filter(|(left, _)| is_origin(left)) {
+            Some((origin, path)) => {
+                let bad = |why| format!("the origin {origin:?} is not a domain name: {why}");
+                (Some(origin.parse().map_err(bad)?), path)
+            }
+            None => (None, text),
+        };
+        if path.is_empty() {
+            return Err("the path is missing; write PATH or ORIGIN=PATH".into());
+        }
+        Ok(Self { origin, path: path.into() })
     }
 }
 
@@ -43,12 +66,81 @@ impl TryFrom<String> for ZoneFile {
 
 /// Loads the files into the store once.
 pub fn check(files: &[ZoneFile], store: &Store) -> Vec<Diagnostic> {
-    let _ = store;
-    files.iter().map(|file| Diagnostic::error(file.path.display(), "cannot be read yet")).collect()
+    let mut catalog = Catalog::new(files, store.clone());
+    catalog.load_all();
+    catalog.publish();
+    catalog.diagnostics()
 }
 
 /// Loads the files and keeps them current. The listeners are already answering.
 pub async fn start(files: &[ZoneFile], context: &Context) -> anyhow::Result<()> {
-    anyhow::ensure!(check(files, &context.store).is_empty(), "zone files cannot be read yet");
+    if files.is_empty() {
+        return Ok(());
+    }
+    let source = context.health.register("zone-files");
+    let mut catalog = Catalog::new(files, context.store.clone());
+    let mut watcher = Watcher::new(context.reload.clone(), catalog::is_zone_file);
+    watcher.watch(catalog.paths());
+    let (mut catalog, events) = spawn_blocking(move || {
+        catalog.load_all();
+        let events = catalog.publish();
+        (catalog, events)
+    })
+    .await?;
+    let diagnostics = catalog.diagnostics();
+    if diagnostics.iter().any(Diagnostic::is_error) {
+        let lines: Vec<_> = diagnostics.iter().map(Diagnostic::to_string).collect();
+        anyhow::bail!("the zone files cannot be served:\n{}", lines.join("\n"));
+    }
+    watcher.watch(catalog.paths());
+    report(&mut catalog, &events, &source);
+    tokio::spawn(async move {
+        if let Err(why) = follow(catalog, watcher, &source).await
+            && why.is_panic()
+        {
+            let cause = format!("zone files are no longer reloaded; restart zonelet: {why}");
+            tracing::error!("{cause}");
+            source.failing(cause);
+        }
+    });
     Ok(())
+}
+
+async fn follow(
+    mut catalog: Catalog,
+    mut watcher: Watcher,
+    source: &Source,
+) -> Result<(), tokio::task::JoinError> {
+    loop {
+        let trigger = match catalog.next_look() {
+            Some(at) => timeout_at(at.into(), watcher.changed()).await.unwrap_or(Trigger::Files),
+            None => watcher.changed().await,
+        };
+        let events;
+        (catalog, watcher, events) = spawn_blocking(move || {
+            catalog.refresh(trigger, &|path| watcher.is_being_written(path));
+            watcher.watch(catalog.paths());
+            let events = catalog.publish();
+            (catalog, watcher, events)
+        })
+        .await?;
+        report(&mut catalog, &events, source);
+    }
+}
+
+fn report(catalog: &mut Catalog, events: &[String], source: &Source) {
+    catalog.take_news().iter().for_each(Diagnostic::log);
+    for event in events {
+        tracing::info!("{}", Printable(event));
+    }
+    let errors: Vec<_> = catalog.diagnostics().into_iter().filter(Diagnostic::is_error).collect();
+    let Some(first) = errors.first() else {
+        source.synced();
+        return;
+    };
+    let first = Diagnostic { excerpt: None, ..first.clone() };
+    source.failing(match errors.len() - 1 {
+        0 => first.to_string(),
+        more => format!("{first} (and {more} more in the log)"),
+    });
 }
