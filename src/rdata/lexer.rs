@@ -18,6 +18,8 @@ pub struct Token<'a> {
     pub quoted: bool,
     /// Whether it touches the token before it, as the value in `alpn="h2"` does.
     pub glued: bool,
+    /// Whether a comment starts right at its end, as in `v=DMARC1; p=none`.
+    pub cut: bool,
 }
 
 impl Token<'_> {
@@ -108,7 +110,8 @@ impl<'a> Lexer<'a> {
                 _ => {
                     let quoted = byte == b'"';
                     let text = if quoted { self.quoted()? } else { self.word()? };
-                    tokens.push(Token { text, line: self.line, quoted, glued });
+                    let cut = self.rest.starts_with(b";");
+                    tokens.push(Token { text, line: self.line, quoted, glued, cut });
                     glued = true;
                     continue;
                 }

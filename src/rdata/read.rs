@@ -19,7 +19,7 @@ pub enum Slip {
     DottedRelativeName(Range<usize>),
     /// A name holds unescaped characters that host names do not.
     OddName,
-    /// Words without quotes, each of which became a string of its own.
+    /// Words without quotes, which lost their spaces or what followed a `;`.
     BareWords,
     /// Text in single or typographic quotes, which became part of it.
     WrongQuotes,
@@ -192,10 +192,13 @@ impl<'a> Reader<'a> {
                 self.slip = Some(Slip::LongString);
             }
         }
+        if tokens[1..].iter().any(|token| token.is("#") || token.is("//")) {
+            return Err("has a # or // outside quotes; comments start with ';'".into());
+        }
         let starts_with = |quote: &str| tokens[0].text.starts_with(quote.as_bytes());
         if !tokens[0].quoted && ["'", "“", "„", "‘"].into_iter().any(starts_with) {
             self.slip = Some(Slip::WrongQuotes);
-        } else if tokens.len() > 1 && tokens.iter().any(|token| !token.quoted) {
+        } else if tokens.iter().any(|token| !token.quoted && (token.cut || tokens.len() > 1)) {
             self.slip = Some(Slip::BareWords);
         }
         Ok(())

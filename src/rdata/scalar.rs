@@ -9,6 +9,8 @@ use super::lexer::Token;
 use crate::name;
 
 const DAY: u64 = 86_400;
+/// BIND prints times that are far ahead as dates before 1970, so the calendar starts in 1900.
+const SECONDS_TO_1970: u64 = 2_208_988_800;
 
 /// Decimal digits and nothing else.
 pub fn decimal(text: &[u8]) -> Option<u32> {
@@ -45,9 +47,9 @@ pub(super) fn from_ascii<T: FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(text).ok()?.parse().ok()
 }
 
-/// Each month from 1970 on, with its length in seconds.
+/// Each month from 1900 on, with its length in seconds.
 fn months() -> impl Iterator<Item = (u32, u32, u64)> {
-    (1970..=9999u32).flat_map(|year| {
+    (1900..=9999u32).flat_map(|year| {
         let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
         let days = [31, 28 + u64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
         (1..).zip(days).map(move |(month, days)| (year, month, days * DAY))
@@ -66,7 +68,8 @@ pub(super) fn time(text: &[u8]) -> Option<u32> {
     let mut start = 0;
     for (year, month, length) in months() {
         if (year, month) == wanted {
-            return (days < length).then_some((start + days + clock) as u32);
+            return (days < length)
+                .then_some((start + days + clock).wrapping_sub(SECONDS_TO_1970) as u32);
         }
         start += length;
     }
@@ -74,7 +77,7 @@ pub(super) fn time(text: &[u8]) -> Option<u32> {
 }
 
 pub(super) fn show_time(seconds: u32, out: &mut String) {
-    let mut left = u64::from(seconds);
+    let mut left = u64::from(seconds) + SECONDS_TO_1970;
     for (year, month, length) in months() {
         if left < length {
             let (day, hour, minute) = (left / DAY + 1, left % DAY / 3600, left % 3600 / 60);

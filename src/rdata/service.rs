@@ -27,6 +27,7 @@ const PORT: u16 = 3;
 const IPV4_HINT: u16 = 4;
 const ECH: u16 = 5;
 const IPV6_HINT: u16 = 6;
+const DOH_PATH: u16 = 7;
 const OHTTP: u16 = 8;
 
 fn named_key(text: &[u8]) -> Option<u16> {
@@ -161,10 +162,19 @@ fn show_value(key: u16, value: &[u8]) -> Option<String> {
         PORT => Some(u16::from_be_bytes(value.try_into().ok()?).to_string()),
         IPV4_HINT => each::<4>(value, |ip| Ipv4Addr::from(ip).to_string()),
         IPV6_HINT => each::<16>(value, |ip| Ipv6Addr::from(ip).to_string()),
+        DOH_PATH => is_doh_path(value).then(|| quoted(value)),
         _ if value.is_empty() => Some(String::new()),
         ECH => Some(format!("\"{}\"", BASE64.encode(value))),
         _ => Some(quoted(value)),
     }
+}
+
+/// A relative URI template with the variable `dns` (RFC 9461 section 5).
+fn is_doh_path(value: &[u8]) -> bool {
+    let Ok(path) = str::from_utf8(value) else { return false };
+    let expressions = path.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let mut words = expressions.flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
+    path.starts_with('/') && words.any(|word| word == "dns")
 }
 
 fn protocol_list(value: &[u8]) -> Option<Vec<u8>> {

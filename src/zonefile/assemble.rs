@@ -3,9 +3,9 @@
 use super::parser::{Record, Sink};
 use super::report::Report;
 use super::slips;
-use crate::name::{self, Name, NameBuf, Text};
+use crate::name::{self, Name, Text};
 use crate::record_type::RecordType;
-use crate::store::{Flaw, FlawKind, MAX_SET_SIZE, Place, Table, TableBuilder};
+use crate::store::{Flaw, FlawKind, MAX_SET_SIZE, Node, Place, Table, TableBuilder};
 
 /// The most records in a zone, which bounds the memory that short lines can take.
 const MAX_RECORDS: usize = 10_000_000;
@@ -118,9 +118,7 @@ impl Assembler {
         let mut warned = Vec::new();
         for Suspect { name, origin_length, place } in &self.suspects {
             let origin = &name[name.len() - origin_length..];
-            let exists =
-                NameBuf::lowered(name).is_some_and(|name| table.get(name.wire()).is_some());
-            if !exists {
+            if is_missing_dot(&table, name, origin) {
                 report.warn(*place, || slips::missing_dot(name, origin));
                 warned.push(*place);
             }
@@ -134,13 +132,23 @@ impl Assembler {
     }
 }
 
-/// Whether the name, or a wildcard above it, has one.
+/// The nodes of the wildcards above a name.
+fn wildcards<'a>(table: &'a Table, name: &'a Name) -> impl Iterator<Item = Node<'a>> {
+    name::lineage(name.wire()).skip(1).filter_map(|up| table.get(&[name::ASTERISK, up].concat()))
+}
+
+/// A name that the zone has is meant as it is; so is one below a wildcard, unless the wildcard is
+/// the origin's, which would cover any slip.
+fn is_missing_dot(table: &Table, name: &[u8], origin: &[u8]) -> bool {
+    let (name, origin) = (Name::from_wire(name), Name::from_wire(origin));
+    let catch_alls = origin.child("x").map_or(0, |child| wildcards(table, &child).count());
+    table.get(name.wire()).is_none() && wildcards(table, &name).count() <= catch_alls
+}
+
 fn has_address(table: &Table, name: &Name) -> bool {
-    let wildcards = name::lineage(name.wire()).skip(1).map(|up| [name::ASTERISK, up].concat());
-    std::iter::once(name.wire().to_vec()).chain(wildcards).any(|name| {
-        let mut sets = table.get(&name).into_iter().flat_map(|node| node.sets());
-        sets.any(|set| matches!(set.rtype(), RecordType::A | RecordType::AAAA))
-    })
+    let mut sets =
+        table.get(name.wire()).into_iter().chain(wildcards(table, name)).flat_map(Node::sets);
+    sets.any(|set| matches!(set.rtype(), RecordType::A | RecordType::AAAA))
 }
 
 fn describe(Flaw { place, name, rtype, kind }: &Flaw, report: &mut Report) {

@@ -110,8 +110,7 @@ impl<'a, S: Sink> Parser<'a, S> {
                 Err(error) => Err(Fault { line: error.line, message: error.cause.into() }),
             };
             if let Err(Fault { line, message }) = result {
-                let hint = tokens.first().and_then(slips::in_first_word);
-                self.report.error(scope.place(line), hint.map_or(message, String::from));
+                self.report.error(scope.place(line), message);
             }
         }
     }
@@ -123,6 +122,10 @@ impl<'a, S: Sink> Parser<'a, S> {
                 return Err(Fault::at(first, format!("remove the space before {first}")));
             }
             return self.directive(first, rest, scope);
+        }
+        // BIND takes these for names, and so serves a record that was meant to be commented out.
+        if !first.quoted && (first.text.starts_with(b"#") || first.text.starts_with(b"//")) {
+            return Err(Fault::at(first, "comments start with ';' in a zone file"));
         }
         if indented && scope.owner.is_empty() {
             let message =

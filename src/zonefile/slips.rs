@@ -11,12 +11,6 @@ use crate::store::Place;
 /// Last labels that give away a name that was meant to be absolute.
 const TOP_LEVEL: [&str; 7] = ["com", "net", "org", "io", "arpa", "example", "internal"];
 
-/// A better message for a failed line that starts with this word.
-pub(super) fn in_first_word(word: &Token) -> Option<&'static str> {
-    let is_comment = word.text.starts_with(b"#") || word.text.starts_with(b"//");
-    is_comment.then_some("comments start with ';' in a zone file")
-}
-
 pub(super) fn in_owner(token: &Token, slip: Option<Slip>, scope: &Scope, report: &mut Report) {
     if token.is("IN") {
         report.warn(scope.place(token.line), || {
@@ -48,12 +42,10 @@ pub(super) fn in_data(slip: &Slip, place: Place, report: &mut Report) {
     let message = match slip {
         Slip::DottedRelativeName(_) => return,
         Slip::OddName => {
-            "a name here holds characters that host names do not; comments start with ';', an \
-             SOA's mailbox has a dot for its @, and letters beyond ASCII need their xn-- form"
+            "a name here holds characters that host names do not; write an SOA's mailbox with \
+             a dot for its @, and letters beyond ASCII in their xn-- form"
         }
-        Slip::BareWords => {
-            "each word becomes a string of its own and the spaces are lost; put the text in quotes"
-        }
+        Slip::BareWords => "spaces, and all from a ';' on, are lost here; put the text in quotes",
         Slip::WrongQuotes => "only \" quotes text; these quotes become part of it",
         Slip::LongString => {
             "a string is longer than 255 bytes, and is served in pieces; split it for BIND"
