@@ -1,3 +1,5 @@
 //! The `zonelet` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    zonelet::main()
+}

@@ -32,6 +32,13 @@ pub enum Transport {
     Quic,
 }
 
+impl Transport {
+    /// Encrypted listeners re-encode replies, which would break a TSIG, and send only one.
+    pub(crate) fn is_plain(self) -> bool {
+        matches!(self, Self::Udp | Self::Tcp)
+    }
+}
+
 impl fmt::Display for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -149,6 +156,9 @@ impl Responder {
         let mut message =
             MessageWriter::reply_to(&query, self.identity.as_bytes(), &mut out[..limit]);
         let ending = match screen(&query, is_whole) {
+            Some(Ending::Privileged(..)) if snapshot.is_loading() => {
+                Ending::Privileged(Rcode::SERVFAIL, ExtendedError::LOADING)
+            }
             Some(ending) => ending,
             None if query.class == class::CH => self.about_server(&query, &mut message),
             None => {
@@ -194,6 +204,14 @@ impl Responder {
         };
         Ending::Code(Rcode::NOERROR)
     }
+}
+
+/// Writes a SERVFAIL for a request that [`Responder::respond`] took, but that cannot be finished.
+pub fn fail(packet: &[u8], error: ExtendedError, out: &mut [u8]) -> Option<Reply> {
+    let query = Query::parse(packet).ok()?;
+    let mut message = MessageWriter::reply_to(&query, &[], &mut out[..PLAIN_UDP_SIZE]);
+    let rcode = Rcode::SERVFAIL;
+    Some(Reply { len: message.finish(rcode, Some(error)), rcode, rtype: query.rtype })
 }
 
 const UNKNOWN_CLASS: ExtendedError =

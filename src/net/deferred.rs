@@ -1,8 +1,10 @@
 //! The seam for requests that cannot be answered on the spot.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc};
 
 use crate::answer::Asker;
 
@@ -23,4 +25,38 @@ pub struct Request {
 pub trait Deferred: Send + Sync + 'static {
     /// Sends the replies to `request`. The caller bounds how many run at once.
     fn handle(&self, request: Request) -> Pin<Box<dyn Future<Output = ()> + Send + '_>>;
+}
+
+/// A [`Deferred`] with its own bound, so that a slow one holds up no other.
+pub struct Lane {
+    handler: Arc<dyn Deferred>,
+    permits: Arc<Semaphore>,
+}
+
+impl Lane {
+    /// Lets `limit` requests run at once.
+    pub fn new(handler: Arc<dyn Deferred>, limit: usize) -> Self {
+        Self { handler, permits: Arc::new(Semaphore::new(limit)) }
+    }
+
+    /// Starts on a request, unless the lane is full. It runs to its end even if the asker goes
+    /// away, so that an update is never cut off halfway.
+    pub(super) fn start(
+        &self,
+        packet: &[u8],
+        asker: Asker,
+        local_reply: &[u8],
+        runtime: &Handle,
+    ) -> Option<mpsc::Receiver<Vec<u8>>> {
+        let permit = self.permits.clone().try_acquire_owned().ok()?;
+        let (replies, receiver) = mpsc::channel(2);
+        let request =
+            Request { packet: packet.into(), asker, local_reply: local_reply.into(), replies };
+        let handler = self.handler.clone();
+        runtime.spawn(async move {
+            handler.handle(request).await;
+            drop(permit);
+        });
+        Some(receiver)
+    }
 }

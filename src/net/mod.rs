@@ -1,5 +1,88 @@
 //! Sockets, and the loops that carry packets between them and [`answer`](crate::answer).
 
+mod bind;
+mod connections;
+mod counters;
 mod deferred;
+mod service;
+mod tcp;
+mod udp;
 
-pub use self::deferred::{Deferred, Request};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use self::bind::{Bound, bind, bind_error, bind_tcp, reachable};
+pub use self::connections::{Activity, Connections};
+pub use self::counters::{LATENCY_BUCKETS, Totals};
+pub use self::deferred::{Deferred, Lane, Request};
+pub use self::service::{Observer, Service};
+pub use self::tcp::TcpLimits;
+
+/// How the loops run.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tuning {
+    /// How long a UDP worker keeps polling after a query before it sleeps.
+    pub spin: Duration,
+    /// The bounds on TCP clients.
+    pub tcp: TcpLimits,
+    /// Use the UDP loop of other systems on Linux too, which is how it gets tested.
+    pub portable_udp: bool,
+}
+
+/// Running UDP workers and TCP listeners.
+pub struct Listeners {
+    addresses: Vec<SocketAddr>,
+    udp: Vec<udp::Worker>,
+    tcp: JoinSet<()>,
+    stop: watch::Sender<bool>,
+}
+
+impl Listeners {
+    /// Starts answering on the sockets. TCP and deferred requests run on `runtime`.
+    pub fn start(
+        sockets: Vec<Bound>,
+        service: &Arc<Service>,
+        tuning: Tuning,
+        runtime: &Handle,
+    ) -> io::Result<Self> {
+        let _entered = runtime.enter();
+        let stop = watch::Sender::new(false);
+        let mut this = Self { addresses: Vec::new(), udp: Vec::new(), tcp: JoinSet::new(), stop };
+        let connections = Connections::new(tuning.tcp.connections);
+        for Bound { address, udp, tcp } in sockets {
+            this.addresses.push(address);
+            for socket in udp {
+                this.udp.push(udp::Worker::spawn(
+                    socket,
+                    service.clone(),
+                    tuning,
+                    runtime.clone(),
+                )?);
+            }
+            let listener = tokio::net::TcpListener::from_std(tcp)?;
+            let (service, stop) = (service.clone(), this.stop.subscribe());
+            this.tcp.spawn(tcp::listen(listener, service, connections.clone(), tuning.tcp, stop));
+        }
+        Ok(this)
+    }
+
+    /// Where it listens, with the ports that were picked.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// Takes nothing new, and waits until what has arrived is answered.
+    pub async fn drain(mut self) {
+        self.stop.send_replace(true);
+        let udp = std::mem::take(&mut self.udp);
+        _ = tokio::task::spawn_blocking(move || drop(udp)).await;
+        // Each connection holds a receiver.
+        self.stop.closed().await;
+    }
+}

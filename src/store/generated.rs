@@ -12,7 +12,7 @@ const TTL: u32 = 60;
 const TIMERS: [u32; 4] = [60, 15, 604_800, 5];
 
 pub(super) fn owner(apex: &Name) -> Owner {
-    Owner::new("zone", apex.host())
+    Owner::new("generated zone", apex.host())
 }
 
 pub(super) fn claims(apex: &Name, serial: u32, ns_addresses: &[IpAddr]) -> Claims {

@@ -2,7 +2,7 @@
 
 use super::claim::{Claim, Note, Owner, Rank, Verdict};
 use super::lookup::{Found, Rule};
-use super::writer::{Writer, file_owner};
+use super::writer::{FILE_OWNER, Writer, file_owner};
 use super::{Zone, merge};
 use crate::name::Name;
 use crate::record_type::RecordType;
@@ -21,7 +21,8 @@ pub struct Standing {
 }
 
 impl Writer {
-    pub(super) fn standings_on(&self, name: &Name) -> Vec<Standing> {
+    /// The fate of each claim on exactly this name, with this batch's claims counted in.
+    pub fn standings_on(&self, name: &Name) -> Vec<Standing> {
         let mut standings = Vec::new();
         for zone in crate::name::lineage(name.wire()).filter_map(|apex| self.draft.zone(apex)) {
             self.standings_in(zone, name, &mut standings);
@@ -104,6 +105,15 @@ impl Writer {
 }
 
 impl Standing {
+    /// The owner, with the place that it was read from.
+    pub fn source(&self) -> String {
+        match &self.location {
+            Some(location) if self.owner.kind == FILE_OWNER => format!("{FILE_OWNER} {location}"),
+            Some(location) => format!("{} ({location})", self.owner),
+            None => self.owner.to_string(),
+        }
+    }
+
     /// Whether the owner does not get what it asked for. An observed address that equals the
     /// spelled one, or a fallback that is not needed, is no trouble.
     pub fn is_trouble(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What the store is told once, at start-up.
+//! The zones and choices that come from the config.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,7 +7,7 @@ use crate::name::Name;
 use crate::synthesis::{Reverse, Synthesis};
 
 /// The configured zones, and the choices that apply to all of them.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     /// Each of these is served, with a generated SOA and NS unless a file supplies the zone.
     pub zones: BTreeMap<Name, ZoneSettings>,
@@ -18,7 +18,7 @@ pub struct Settings {
 }
 
 /// The choices for one zone.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ZoneSettings {
     /// Set if the zone's names spell addresses.
     pub synthesis: Option<Synthesis>,

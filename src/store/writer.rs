@@ -13,6 +13,8 @@ use super::zone::{Children, Entry};
 use super::{Change, Settings, Snapshot, Table, Zone, generated};
 use crate::name::{self, Name};
 
+pub(super) const FILE_OWNER: &str = "zone file";
+
 /// The reasons why a zone is served, besides the settings.
 #[derive(Default)]
 struct Declared {
@@ -92,6 +94,15 @@ impl Writer {
     pub fn set_client_zone(&mut self, apex: &Name, served: bool) {
         if self.declared.get(apex).is_some_and(|zone| zone.by_client) != served {
             self.declare(apex).by_client = served;
+        }
+    }
+
+    /// Replaces the settings. Every zone is worked out anew, unless they are the same.
+    pub fn configure(&mut self, settings: Settings) {
+        if settings != self.settings {
+            let served = self.draft.zones().map(|zone| &zone.apex);
+            self.touched_zones.extend(served.chain(settings.zones.keys()).cloned());
+            self.settings = settings;
         }
     }
 
@@ -303,5 +314,5 @@ impl Writer {
 /// The owner of a zone's file's records.
 pub(super) fn file_owner(zone: &Zone) -> Owner {
     let main = zone.file().and_then(|file| file.files().first());
-    Owner::new("zone file", main.cloned().unwrap_or_default())
+    Owner::new(FILE_OWNER, main.cloned().unwrap_or_default())
 }

@@ -14,6 +14,11 @@ use crate::name::Name;
 /// The TTL of spelled addresses unless a zone sets its own.
 pub const DEFAULT_TTL: u32 = 60;
 
+/// The zones that synthesize unless others are named.
+pub fn default_zones() -> Vec<Name> {
+    vec![Name::from_wire(b"\x03nip\x02io\0"), Name::from_wire(b"\x05sslip\x02io\0")]
+}
+
 /// How one zone's names spell addresses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Synthesis {
@@ -43,6 +48,14 @@ impl Synthesis {
             }
             spelling => spelling,
         }
+    }
+
+    /// A name that spells an address here, to show to people.
+    pub fn example(&self) -> Option<Name> {
+        let address = self.allow.first().and_then(|network| network.hosts().next());
+        let address = address.unwrap_or(IpAddr::from([172, 17, 0, 1]));
+        let spelled = Reverse { network: address.into(), target: self.clone() }.name_of(address)?;
+        Name::from_wire(spelled.wire()).child("app").ok()
     }
 
     /// Whether `name` is `ip.<zone>`, whose TXT record is the asker's address.

@@ -1,0 +1,36 @@
+//! Serves HTTP/1 with a cap on connections and a deadline for headers, which `axum::serve` lacks.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+
+use crate::net::Connections;
+
+const MAX_CONNECTIONS: usize = 128;
+/// It also ends idle connections. Go clients keep theirs for 90 s, and must be the ones to close.
+const HEADER_DEADLINE: Duration = Duration::from_secs(120);
+const MAX_HEADERS: usize = 64 << 10;
+
+pub(super) async fn serve(listener: TcpListener, router: Router) {
+    let connections = Connections::new(MAX_CONNECTIONS);
+    let accepting = connections.accept(listener, |stream, peer, activity| {
+        let routes = TowerToHyperService::new(router.clone());
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            activity.touch();
+            request.extensions_mut().insert(ConnectInfo(peer));
+            routes.call(request)
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE);
+        let connection =
+            builder.max_buf_size(MAX_HEADERS).serve_connection(TokioIo::new(stream), service);
+        async move { _ = connection.await }
+    });
+    accepting.await;
+}

@@ -1,0 +1,32 @@
+//! `zonelet check`: loads everything that `serve` would, into a store that nobody queries.
+
+use std::process::ExitCode;
+
+use super::{complain, say};
+use crate::config::{Flags, Loaded};
+use crate::store::Store;
+
+pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
+    let Loaded { config, settings, .. } = flags.load()?;
+    if !config.forward.is_empty() {
+        crate::forward::Upstreams::new(&config.forward, &config.listen_addresses())?;
+    }
+    #[cfg(feature = "tls")]
+    crate::encrypted::load(&config.tls)?;
+    let store = Store::new(settings);
+    let mut diagnostics = crate::files::check(&config.zone_files, &store);
+    diagnostics.extend(crate::dynamic::check(&config.dynamic, &store));
+    #[cfg(feature = "kubernetes")]
+    diagnostics.extend(crate::cluster::check(&config.kubernetes, &store));
+    diagnostics.iter().for_each(complain);
+
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    if errors > 0 {
+        return Ok(ExitCode::FAILURE);
+    }
+    let snapshot = store.snapshot();
+    let records: usize = snapshot.zones().map(|zone| zone.records()).sum();
+    let (zones, warnings) = (snapshot.zones().count(), diagnostics.len());
+    say(format_args!("ok: {zones} zones, {records} records, {warnings} warnings"));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,105 @@
+//! The command line.
+
+mod check;
+mod doctor;
+mod explain;
+mod logging;
+mod reload;
+mod remote;
+mod serve;
+mod wait;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::config::Flags;
+use crate::diagnostic::Diagnostic;
+
+/// An authoritative DNS server for labs and development clusters
+#[derive(Parser)]
+#[command(name = "zonelet", version, max_term_width = 100)]
+enum Command {
+    /// Run the server
+    Serve(Flags),
+    /// Validate the config, zone files and manifests that `serve` would read
+    Check(Flags),
+    /// Show a name's answer, the rule and object behind it, and the claims that lost
+    Explain(explain::Args),
+    /// Block until a server gives an answer
+    Wait(wait::Args),
+    /// Check ports, cluster access, rights, CRDs and this host's resolver, and print each fix
+    Doctor(doctor::Args),
+    /// Convert a PowerDNS installation
+    Import(crate::dynamic::ImportArgs),
+    /// Take zonelet's finalizers, mirrors and load balancer addresses out of a cluster
+    #[cfg(feature = "kubernetes")]
+    Cleanup {
+        /// Only list what would be done
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The whole of the `zonelet` binary.
+pub fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => {
+            _ = error.print();
+            // Scripts see 1 for a bad setting, whether it came by flag or by file.
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    run(command).unwrap_or_else(|error| {
+        match error.downcast_ref::<Diagnostic>() {
+            _ if logging::is_json() => tracing::error!("{error:#}"),
+            Some(diagnostic) => complain(diagnostic),
+            None => complain(format_args!("error: {error:#}")),
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(flags) => serve::run(flags)?,
+        Command::Check(flags) => return check::run(&flags),
+        Command::Explain(args) => explain::run(&args)?,
+        Command::Wait(args) => runtime()?.block_on(wait::run(&args))?,
+        Command::Doctor(args) => return doctor::run(&args),
+        Command::Import(args) => crate::dynamic::import(args)?,
+        #[cfg(feature = "kubernetes")]
+        Command::Cleanup { dry_run, flags } => {
+            let config = flags.load()?.config;
+            logging::start(&config.log);
+            runtime()?.block_on(crate::cluster::cleanup(&config.kubernetes, dry_run))?;
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "zonelet", &mut script);
+            say(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Two threads, so that a large relist does not hold up TCP or the probes. UDP has its own.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(2).thread_name("zonelet-async").enable_all().build()
+}
+
+/// Prints a line. Unlike `println!` it does not panic when the reader has gone, as `head` does.
+fn say(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn complain(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -1,0 +1,90 @@
+//! `zonelet wait`.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::say;
+use crate::config::{Address, Time};
+use crate::embed::{Answer, parse_value};
+use crate::forward::{Question, exchange};
+use crate::name::Name;
+use crate::rdata;
+use crate::record_type::RecordType;
+use crate::wire::{Message, Rcode};
+
+const POLL_EVERY: Duration = Duration::from_millis(50);
+/// Even with no time to wait, the server is asked once.
+const SHORTEST_TRY: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The name to wait for
+    name: Name,
+    /// The record type
+    #[arg(value_name = "TYPE", default_value = "A")]
+    rtype: RecordType,
+    /// A value that must be in the answer; repeat it for several [default: any]
+    #[arg(long, value_name = "V")]
+    value: Vec<String>,
+    /// How long to wait before exiting with 1
+    #[arg(long, value_name = "TIME", default_value = "60s")]
+    timeout: Time,
+    /// The DNS server to ask
+    #[arg(long, value_name = "ADDR", env = "ZONELET_SERVER", default_value = "127.0.0.1:1053")]
+    server: Address<53>,
+}
+
+pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
+    let parse = |text: &String| {
+        parse_value(args.rtype, text).map_err(|why| anyhow!("--value {text:?}: {why}"))
+    };
+    let wanted = args.value.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    let question = Question::new(args.name.clone(), args.rtype);
+    let deadline = Instant::now() + args.timeout.0;
+    loop {
+        let cut_off = deadline.max(Instant::now() + SHORTEST_TRY);
+        let seen = match timeout_at(cut_off, exchange(args.server.0, &question)).await {
+            Ok(Ok(reply)) if satisfies(&reply, args.rtype, &wanted) => {
+                Answer::from_message(&reply).records.iter().for_each(say);
+                return Ok(());
+            }
+            Ok(Ok(reply)) => match Answer::from_message(&reply) {
+                answer if answer.code != Rcode::NOERROR => answer.code.to_string(),
+                answer if answer.records.is_empty() => "no records".into(),
+                answer => answer.values().join(", "),
+            },
+            Ok(Err(why)) => why.to_string(),
+            Err(_) => "no reply".into(),
+        };
+        if Instant::now() >= deadline {
+            let (host, rtype, server) = (args.name.host(), args.rtype, args.server.0);
+            bail!(
+                "gave up on {host} {rtype} after {:?}; the last answer from {server} was: {seen}\n\
+                 `zonelet explain '{host}' {rtype}` says why",
+                args.timeout.0
+            );
+        }
+        sleep(POLL_EVERY).await;
+    }
+}
+
+fn satisfies(reply: &Message, rtype: RecordType, wanted: &[Vec<u8>]) -> bool {
+    let of_type = reply.answers.iter().filter(|r| r.rtype == rtype || rtype == RecordType::ANY);
+    let values: Vec<_> = of_type.map(|record| &record.value).collect();
+    let holds_name = matches!(
+        rtype,
+        RecordType::CNAME
+            | RecordType::DNAME
+            | RecordType::NS
+            | RecordType::PTR
+            | RecordType::MX
+            | RecordType::SRV
+    );
+    let text = |value| rdata::to_text(rtype, value);
+    let same = |a, b| if holds_name { text(a).eq_ignore_ascii_case(&text(b)) } else { a == b };
+    reply.rcode() == Rcode::NOERROR
+        && !values.is_empty()
+        && wanted.iter().all(|wanted| values.iter().any(|value| same(value, wanted)))
+}

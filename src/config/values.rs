@@ -1,0 +1,154 @@
+//! Values that are written the same way as flags and in the config.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+/// `IP:PORT`, `:PORT` for every IPv4 address, `localhost:PORT`, or an IP alone for `PORT`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address<const PORT: u16>(pub SocketAddr);
+
+impl<const PORT: u16> FromStr for Address<PORT> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let with_port = |host: &str, ip: Ipv4Addr| {
+            Some(SocketAddr::from((ip, text.strip_prefix(host)?.strip_prefix(':')?.parse().ok()?)))
+        };
+        let address = (text.parse().ok())
+            .or_else(|| text.parse().ok().map(|ip: IpAddr| (ip, PORT).into()))
+            .or_else(|| with_port("", Ipv4Addr::UNSPECIFIED))
+            .or_else(|| with_port("localhost", Ipv4Addr::LOCALHOST));
+        let example = format!("127.0.0.1:{PORT} or [::1]:{PORT}");
+        address
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not an address; write it as {example}"))
+    }
+}
+
+impl<const PORT: u16> TryFrom<String> for Address<PORT> {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// An address to listen on, or `off`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Http(pub Option<SocketAddr>);
+
+impl FromStr for Http {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("off") {
+            return Ok(Self(None));
+        }
+        let bare = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
+        let Address::<8053>(address) = bare.parse().map_err(|why| format!("{why}, or off"))?;
+        Ok(Self(Some(address)))
+    }
+}
+
+/// A name server to forward to, or `system` for those in `/etc/resolv.conf`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Upstream {
+    System,
+    At(SocketAddr),
+}
+
+impl FromStr for Upstream {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("system") {
+            return Ok(Self::System);
+        }
+        let Address::<53>(address) = text.parse().map_err(|why| format!("{why}, or system"))?;
+        Ok(Self::At(address))
+    }
+}
+
+/// A network, or one address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Network(pub IpNet);
+
+impl FromStr for Network {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        let hint = "write it as 10.0.0.0/8 or fd00::/8";
+        network
+            .map(|net| Self(net.trunc()))
+            .map_err(|_| format!("{text:?} is not a network; {hint}"))
+    }
+}
+
+/// A time such as `50us`, `5s` or `2m`, of at most a day. A bare number is seconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(pub Duration);
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let signed = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
+        let time = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
+        let hint = "write it as 500ms, 30s or 2m, up to 24h";
+        let time = time.filter(|time| *time <= Duration::from_hours(24));
+        time.map(Self).ok_or_else(|| format!("{text:?} is not a time; {hint}"))
+    }
+}
+
+macro_rules! deserialize_from_text {
+    ($($value:ty),*) => {$(
+        impl TryFrom<String> for $value {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+    )*};
+}
+
+deserialize_from_text!(Http, Upstream, Network, Time);
+
+/// Which wins when a name spells one address and its object's status holds another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Prefer {
+    #[default]
+    Name,
+    Status,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}

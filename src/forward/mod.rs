@@ -1,0 +1,114 @@
+//! Asks upstream servers about names outside every zone. It keeps no cache.
+
+mod exchange;
+mod upstreams;
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::OnceCell;
+
+pub use self::exchange::{Question, exchange};
+pub use self::upstreams::Upstreams;
+use crate::answer::Responder;
+use crate::net::{Deferred, Request};
+use crate::record_type::RecordType;
+use crate::wire::{ExtendedError, Full, Message, MessageWriter, Query, Rcode, Section, flag};
+
+/// How many queries may wait for upstreams at once. Each holds a descriptor.
+pub const MAX_FORWARDS: usize = 256;
+
+const UNREACHABLE: ExtendedError =
+    ExtendedError(ExtendedError::NO_REACHABLE_AUTHORITY, "no upstream gave an answer");
+
+type Shared = Arc<OnceCell<Option<Arc<Message>>>>;
+
+pub struct Forwarder {
+    upstreams: Upstreams,
+    responder: Arc<Responder>,
+    /// Equal questions share one exchange. That also ends a loop: a query that comes back waits
+    /// for itself, instead of going round again.
+    in_flight: Mutex<HashMap<Question, Shared>>,
+}
+
+impl Deferred for Forwarder {
+    fn handle(&self, request: Request) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async move {
+            let reply = self.forward(&request).await;
+            _ = request.replies.send(reply.unwrap_or(request.local_reply)).await;
+        })
+    }
+}
+
+impl Forwarder {
+    pub fn new(upstreams: Upstreams, responder: Arc<Responder>) -> Self {
+        Self { upstreams, responder, in_flight: Mutex::default() }
+    }
+
+    async fn forward(&self, request: &Request) -> Option<Vec<u8>> {
+        let query = Query::parse(&request.packet).ok()?;
+        let local = Message::parse(&request.local_reply)?;
+        // Stub resolvers do not follow a CNAME that leaves our zones, so that is done for them.
+        let alias = local.answers.iter().rfind(|record| record.rtype == RecordType::CNAME);
+        let name = crate::name::Name::from_wire(alias.map_or(query.name, |alias| &alias.value));
+        if self.upstreams.is_own_probe(&name) {
+            return None;
+        }
+        let dnssec_ok = query.edns.is_some_and(|edns| edns.dnssec_ok);
+        let flags = query.flags & (flag::RD | flag::CD);
+        let upstream = self.ask(Question { name, rtype: query.rtype, flags, dnssec_ok }).await;
+
+        let mut out = vec![0; request.asker.size_limit(&query)];
+        let mut message =
+            MessageWriter::reply_to(&query, self.responder.identity.as_bytes(), &mut out);
+        message.flags |= flag::RA;
+        let length = match upstream {
+            Some(upstream) => {
+                if join(&local, &upstream, &mut message).is_err() {
+                    message.clear();
+                    message.flags |= flag::TC;
+                }
+                message.finish(upstream.rcode(), None)
+            }
+            None => message.finish(Rcode::SERVFAIL, Some(UNREACHABLE)),
+        };
+        out.truncate(length);
+        Some(out)
+    }
+
+    async fn ask(&self, question: Question) -> Option<Arc<Message>> {
+        let shared = self.in_flight().entry(question.clone()).or_default().clone();
+        let first = || async {
+            let answer = self.upstreams.ask(&question).await;
+            self.in_flight().remove(&question);
+            answer.map(Arc::new)
+        };
+        shared.get_or_init(first).await.clone()
+    }
+
+    fn in_flight(&self) -> MutexGuard<'_, HashMap<Question, Shared>> {
+        self.in_flight.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Writes our part of the chain, and then the upstream's.
+fn join(local: &Message, upstream: &Message, message: &mut MessageWriter<'_>) -> Result<(), Full> {
+    let sections = [
+        (Section::Answer, &local.answers),
+        (Section::Answer, &upstream.answers),
+        (Section::Authority, &upstream.authorities),
+        (Section::Additional, &upstream.additionals),
+    ];
+    for (section, records) in sections {
+        let mark = message.mark();
+        let mut records = records.iter().filter(|record| !record.rtype.is_meta());
+        match records
+            .try_for_each(|r| message.record(section, r.name.wire(), r.rtype, r.ttl, &r.value))
+        {
+            Err(Full) if section == Section::Additional => message.rewind(mark),
+            written => written?,
+        }
+    }
+    Ok(())
+}

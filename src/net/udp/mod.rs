@@ -1,0 +1,151 @@
+//! DNS over UDP: a thread for each socket, which sleeps in the kernel until packets come.
+
+#[cfg(target_os = "linux")]
+mod linux;
+mod portable;
+
+use std::io;
+use std::net::{Shutdown, SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use socket2::SockRef;
+use tokio::runtime::Handle;
+
+#[cfg(target_os = "linux")]
+pub(super) use self::linux::ask_for_destinations;
+use super::Tuning;
+use super::service::{Handled, Service};
+use crate::answer::{Asker, Transport};
+
+/// The longest request that is read whole. Only an UPDATE comes near it.
+const MAX_REQUEST: usize = 4096;
+/// One batch in this many is timed; reading the clock costs a tenth of an answer.
+const SAMPLE_EVERY: u32 = 64;
+/// How many batches are still taken after a stop, if packets keep coming.
+const DRAIN_BATCHES: u32 = 256;
+
+/// A way to move a batch of packets through a socket.
+trait Batch {
+    /// Where one reply goes, and from which address.
+    type Route: Send + 'static;
+
+    /// Receives packets and returns how many. With `wait`, sleeps until there is one.
+    fn receive(&mut self, socket: &UdpSocket, wait: bool) -> usize;
+    /// A packet's source and bytes, and the buffer for its reply.
+    fn slot(&mut self, index: usize) -> (SocketAddr, &[u8], &mut [u8]);
+    /// Marks a slot's reply for sending. Indexes come in order.
+    fn queue(&mut self, index: usize, length: usize);
+    /// Sends the queued replies. One that fails is lost, as any datagram may be.
+    fn send(&mut self, socket: &UdpSocket);
+    fn route(&self, index: usize) -> Self::Route;
+    /// Sends a reply outside any batch.
+    fn send_late(socket: &UdpSocket, route: &Self::Route, reply: &[u8]);
+}
+
+/// A running thread. Dropping it lets it answer what is queued, and waits for it.
+pub(super) struct Worker {
+    socket: Arc<UdpSocket>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    pub fn spawn(
+        socket: UdpSocket,
+        service: Arc<Service>,
+        tuning: Tuning,
+        runtime: Handle,
+    ) -> io::Result<Self> {
+        let (socket, stop) = (Arc::new(socket), Arc::<AtomicBool>::default());
+        let state = Loop { socket: socket.clone(), stop: stop.clone(), service, runtime };
+        let builder = std::thread::Builder::new().name("zonelet-udp".into());
+        let thread = match tuning.portable_udp {
+            #[cfg(target_os = "linux")]
+            false => {
+                let batch = linux::Mmsg::new(&socket)?;
+                builder.spawn(move || state.run(batch, tuning.spin))
+            }
+            _ => {
+                let batch = portable::Single::new(&socket)?;
+                builder.spawn(move || state.run(batch, Duration::ZERO))
+            }
+        };
+        Ok(Self { socket, stop, thread: Some(thread?) })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        // Linux reports an error for an unconnected socket, but wakes its reader all the same.
+        _ = SockRef::from(&*self.socket).shutdown(Shutdown::Read);
+        if let Some(thread) = self.thread.take()
+            && thread.thread().id() != std::thread::current().id()
+        {
+            _ = thread.join();
+        }
+    }
+}
+
+struct Loop {
+    socket: Arc<UdpSocket>,
+    stop: Arc<AtomicBool>,
+    service: Arc<Service>,
+    runtime: Handle,
+}
+
+impl Loop {
+    fn run<B: Batch>(self, mut batch: B, spin: Duration) {
+        let counters = self.service.counters_for_worker();
+        let mut drain_left = DRAIN_BATCHES;
+        for turn in (0..SAMPLE_EVERY).cycle() {
+            let is_stopping = self.stop.load(Relaxed);
+            let count = match is_stopping {
+                true => batch.receive(&self.socket, false),
+                false => self.receive(&mut batch, spin),
+            };
+            drain_left -= u32::from(is_stopping);
+            if is_stopping && (count == 0 || drain_left == 0) {
+                return;
+            }
+            let started = (turn == 0 && count > 0).then(Instant::now);
+            let snapshot = self.service.store.peek();
+            for index in 0..count {
+                let (address, packet, out) = batch.slot(index);
+                let asker = Asker { address, transport: Transport::Udp };
+                match self.service.handle(&snapshot, packet, asker, out, &counters, &self.runtime) {
+                    Handled::Silence => {}
+                    Handled::Now(length) => batch.queue(index, length),
+                    Handled::Later(mut replies) => {
+                        let (socket, route) = (self.socket.clone(), batch.route(index));
+                        self.runtime.spawn(async move {
+                            if let Some(reply) = replies.next().await {
+                                B::send_late(&socket, &route, &reply);
+                            }
+                        });
+                    }
+                }
+            }
+            batch.send(&self.socket);
+            if let Some(started) = started {
+                counters.sample(started.elapsed());
+            }
+        }
+    }
+
+    /// Waking a thread takes longer than answering, so `spin` trades CPU time for latency.
+    fn receive(&self, batch: &mut impl Batch, spin: Duration) -> usize {
+        if !spin.is_zero() {
+            let until = Instant::now() + spin;
+            while Instant::now() < until {
+                if let count @ 1.. = batch.receive(&self.socket, false) {
+                    return count;
+                }
+            }
+        }
+        batch.receive(&self.socket, true)
+    }
+}
