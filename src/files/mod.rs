@@ -144,3 +144,23 @@ fn report(catalog: &mut Catalog, events: &[String], source: &Source) {
         more => format!("{first} (and {more} more in the log)"),
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_is_told_from_a_path() {
+        let classless = "0/25.2.0.192.in-addr.arpa";
+        for (text, origin, path) in [
+            ("lab.test=a=b", Some("lab.test"), "a=b"),
+            ("./a=b.zone", None, "./a=b.zone"),
+            (&format!("{classless}=a"), Some(classless), "a"),
+        ] {
+            let origin = origin.map(|name| name.parse().unwrap());
+            assert_eq!(text.parse(), Ok(ZoneFile { origin, path: path.into() }));
+        }
+        assert!("a..b=c".parse::<ZoneFile>().unwrap_err().contains("not a domain name"));
+        assert!("lab.test=".parse::<ZoneFile>().unwrap_err().contains("the path is missing"));
+    }
+}

@@ -4,6 +4,9 @@
 //! instead: that of the file, and that of each symbolic link on the way to it, such as the `..data`
 //! that Kubernetes swaps in a mounted ConfigMap.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;

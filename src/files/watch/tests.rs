@@ -1,0 +1,87 @@
+//! The watcher by itself: what wakes it, and what does not.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{QUIET, Trigger, Watcher};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn watching(path: &Path) -> Watcher {
+    let (_, reload) = tokio::sync::watch::channel(());
+    let mut watcher = Watcher::new(reload, |path| path.extension().is_some_and(|e| e == "yes"));
+    watcher.watch([path.into()]);
+    watcher
+}
+
+async fn is_silent(watcher: &mut Watcher) -> bool {
+    timeout(QUIET * 4, watcher.changed()).await.is_err()
+}
+
+/// Waits for a change, and then for its echoes to end.
+async fn expect_change(watcher: &mut Watcher) {
+    assert_eq!(timeout(PATIENCE, watcher.changed()).await, Ok(Trigger::Files));
+    let echoes = async { while !is_silent(watcher).await {} };
+    timeout(PATIENCE, echoes).await.expect("the watcher never came to rest");
+}
+
+#[tokio::test]
+async fn reads_and_other_files_do_not_wake_it() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.yes"), "a").unwrap();
+    let mut watcher = watching(folder.path());
+    fs::read(folder.path().join("a.yes")).unwrap();
+    fs::write(folder.path().join("log"), "a").unwrap();
+    assert!(is_silent(&mut watcher).await);
+    fs::write(folder.path().join("b.yes"), "b").unwrap();
+    expect_change(&mut watcher).await;
+}
+
+#[tokio::test]
+async fn it_follows_folders_that_come_go_and_are_replaced() {
+    let top = tempfile::tempdir().unwrap();
+    let (folder, file) = (top.path().join("a/b"), top.path().join("a/b/file"));
+    let mut watcher = watching(&file);
+    for round in 0..3 {
+        fs::create_dir_all(&folder).unwrap();
+        expect_change(&mut watcher).await;
+        fs::write(&file, "x").unwrap();
+        expect_change(&mut watcher).await;
+        match round {
+            0 => fs::rename(&folder, top.path().join("old")).unwrap(),
+            _ => fs::remove_dir_all(&folder).unwrap(),
+        }
+    }
+}
+
+#[tokio::test]
+async fn it_survives_a_loop_of_links() {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("link");
+    symlink("link", &link).unwrap();
+    let mut watcher = watching(&link);
+    fs::remove_file(&link).unwrap();
+    expect_change(&mut watcher).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn it_knows_a_file_is_being_written_even_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let (link, real) = (folder.path().join("link"), folder.path().join("other/real"));
+    fs::create_dir(folder.path().join("other")).unwrap();
+    let mut file = fs::File::create(real).unwrap();
+    symlink("other/../other/real", &link).unwrap();
+    let mut watcher = watching(&link);
+    file.write_all(b"half").unwrap();
+    expect_change(&mut watcher).await;
+    assert!(watcher.is_being_written(&link));
+    drop(file);
+    expect_change(&mut watcher).await;
+    assert!(!watcher.is_being_written(&link));
+}
