@@ -1,36 +1,51 @@
 //! Records that clients write: the PowerDNS API, RFC 2136 updates, and transfers to secondaries.
+//!
+//! [`api`] and [`dns`] turn requests into edits of the [`model`]. [`storage`] makes each edit
+//! durable and then hands it to the store, so what is acknowledged is both kept and served.
 
-use std::path::Path;
+mod access;
+mod api;
+mod bind_syntax;
+mod config;
+mod content;
+mod dns;
+mod import;
+mod keys;
+mod metadata;
+mod metrics;
+mod model;
+mod serial;
+mod storage;
+mod tsig;
+
 use std::sync::Arc;
 
+use anyhow::Context as _;
+use arc_swap::ArcSwap;
+
+pub use self::config::{Config, Flags};
+use self::dns::Notifier;
+pub use self::import::{ImportArgs, import};
+use self::keys::Keyring;
+use self::metrics::Metrics;
+use self::model::State;
+use self::storage::Storage;
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
+use crate::name::Name;
 use crate::net::Deferred;
 use crate::store::Store;
 
-/// The `[dynamic]` section of the config.
-#[derive(Debug, Clone, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Config {}
-
-impl Config {
-    /// Makes relative paths start from the config file's folder.
-    pub fn rebase(&mut self, _folder: &Path) {}
-}
-
-/// The flags of `serve` that belong to this section.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[group(skip)]
-pub struct Flags {}
-
-impl Flags {
-    /// Lays the flags that were given over the config.
-    pub fn apply(self, _config: &mut Config) {}
-}
-
 /// Loads all that can be checked offline into the store, changing nothing else.
-pub fn check(_config: &Config, _store: &Store) -> Vec<Diagnostic> {
-    Vec::new()
+pub fn check(config: &Config, store: &Store) -> Vec<Diagnostic> {
+    let mut found = match Keyring::load(config) {
+        Ok(keyring) => keyring.check_references(config),
+        Err(error) => vec![error],
+    };
+    if let Some(folder) = config.data_dir.as_deref().filter(|_| config.has_keys()) {
+        found.extend(storage::inspect(folder, store).err());
+    }
+    found
 }
 
 /// The way to the cluster, if it is watched.
@@ -48,20 +63,53 @@ pub struct Started {
     pub privileged: Option<Arc<dyn Deferred>>,
 }
 
-/// Opens the stored records and starts what is enabled, without waiting for the API server.
-pub async fn start(
-    _config: &Config,
-    _context: &Context,
-    _cluster: Cluster,
-) -> anyhow::Result<Started> {
-    Ok(Started { router: axum::Router::new(), privileged: None })
+/// What the API and the DNS side share.
+struct Service {
+    config: Config,
+    context: Context,
+    keyring: ArcSwap<Keyring>,
+    storage: Storage,
+    notifier: Notifier,
+    metrics: Metrics,
 }
 
-/// The arguments of `zonelet import`.
-#[derive(Debug, Clone, clap::Args)]
-pub struct ImportArgs {}
+impl Service {
+    /// The TSIG key of this name. A key file beats the API.
+    fn key(&self, name: &Name, state: &State) -> Option<tsig::Key> {
+        self.keyring.load().tsig.get(name).or(state.keys.get(name)).cloned()
+    }
+}
 
-/// `zonelet import`. It runs outside any async runtime.
-pub fn import(_args: ImportArgs) -> anyhow::Result<()> {
-    anyhow::bail!("nothing can be imported yet")
+/// Opens the stored records and starts what is enabled, without waiting for the API server.
+pub async fn start(
+    config: &Config,
+    context: &Context,
+    cluster: Cluster,
+) -> anyhow::Result<Started> {
+    if !config.has_keys() && config.allow_transfer.is_empty() && config.notify.is_empty() {
+        return Ok(Started { router: api::turned_off(), privileged: None });
+    }
+    let keyring = Keyring::load(config)?;
+    for diagnostic in keyring.check_references(config) {
+        if diagnostic.is_error() {
+            return Err(diagnostic.into());
+        }
+        diagnostic.log();
+    }
+    let metrics = Metrics::register(&mut context.metrics());
+    let storage = Storage::open(config, context, cluster, &metrics)
+        .await
+        .context("the written records cannot be opened")?;
+    let service = Arc::new(Service {
+        config: config.clone(),
+        context: context.clone(),
+        keyring: ArcSwap::from_pointee(keyring),
+        storage,
+        notifier: Notifier::following(&context.store),
+        metrics,
+    });
+    tokio::spawn(dns::send_notifications(service.clone()));
+    tokio::spawn(keys::follow_files(service.clone()));
+    let router = if config.has_api() { api::router(service.clone()) } else { api::turned_off() };
+    Ok(Started { router, privileged: Some(Arc::new(dns::Handler::new(service))) })
 }
