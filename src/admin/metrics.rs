@@ -83,7 +83,8 @@ impl Core {
         ConstCounter::new(totals.unanswered).encode(metric)?;
 
         let help = "Time from receiving a UDP batch to having sent its replies, for 1 batch in 64.";
-        let bounds = LATENCY_BUCKETS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::INFINITY]);
+        let bounds =
+            LATENCY_BUCKETS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(totals.latency).collect();
         let (sum, count) = (totals.latency_sum.as_secs_f64(), totals.latency.iter().sum());
         encoder

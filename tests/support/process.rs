@@ -80,11 +80,18 @@ impl Drop for Process {
     }
 }
 
-/// The binary, cut off from the user's settings, cluster and state. `ZONELET_TEST_BINARY` names
-/// another build to test, such as the release one.
+/// `ZONELET_TEST_BINARY` names another build to test, such as the release one.
+pub fn binary() -> std::path::PathBuf {
+    let built = option_env!("CARGO_BIN_EXE_zonelet").map(Into::into);
+    std::env::var_os("ZONELET_TEST_BINARY")
+        .or(built)
+        .expect("the binary needs the cli feature")
+        .into()
+}
+
+/// The binary, cut off from the user's settings, cluster and state.
 pub fn zonelet() -> Command {
-    let other = std::env::var_os("ZONELET_TEST_BINARY");
-    let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_zonelet").into()));
+    let mut command = Command::new(binary());
     command.env_clear().env("HOME", "/nonexistent");
     command
 }
