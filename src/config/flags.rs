@@ -87,13 +87,12 @@ impl Flags {
         };
         self.clone().apply(&mut config);
         if let Some((key, why)) = config.out_of_range() {
-            bail!("--{key} {why}");
+            bail!("--{} {why}", if key == "zones" { "zone" } else { key });
+        }
+        if let Some(why) = super::zones::wildcard_among(&self.synthesize) {
+            bail!("--synthesize: {why}");
         }
         let settings = config.settings(&file, self.chosen_synthesis()?)?;
-        if let Some(zone) = settings.zones.keys().find(|zone| zone.is_wildcard()) {
-            let parent = zone.parent().unwrap_or_else(Name::root);
-            bail!("{} is a wildcard, not a zone; use {}", zone.host(), parent.host());
-        }
         Ok(Loaded { config, settings, fixed: file.fixed_part() })
     }
 

@@ -171,7 +171,16 @@ impl Config {
             ("identity", self.identity.len() <= MAX_IDENTITY, too_long()),
             ("version", self.version.len() <= MAX_IDENTITY, too_long()),
         ];
-        checks.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, why)| (key, why))
+        let wildcard = |(key, zones): (_, &Vec<Name>)| {
+            Some((key, format!("is wrong: {}", zones::wildcard_among(zones)?)))
+        };
+        (checks.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, why)| (key, why))).or_else(
+            || {
+                [("zones", &self.zones), ("synthesize", &self.synthesize)]
+                    .into_iter()
+                    .find_map(wildcard)
+            },
+        )
     }
 }
 

@@ -63,6 +63,9 @@ impl ZoneTable {
                     .into(),
             );
         }
+        if let Some(why) = wildcard_among(std::slice::from_ref(&self.name)) {
+            return Some(format!("is wrong: {why}"));
+        }
         if self.ttl > Some(MAX_TTL) {
             return Some(format!("has a ttl above {MAX_TTL}"));
         }
@@ -73,6 +76,12 @@ impl ZoneTable {
         let network = self.reverses().find(unspellable)?.network;
         Some(format!("has no form that can spell the reverse network {network}; add one to forms"))
     }
+}
+
+/// People write `*.lab` for "all of lab".
+pub(super) fn wildcard_among(zones: &[Name]) -> Option<String> {
+    let zone = zones.iter().find(|zone| zone.is_wildcard())?;
+    Some(format!("{} is a wildcard, not a zone; use {}", zone.host(), zone.parent()?.host()))
 }
 
 impl Config {

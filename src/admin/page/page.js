@@ -110,7 +110,7 @@ async function showRecords() {
   const found = await get("records", query).catch(() => null);
   if (!found || request !== browsing.request) return;
   browsing.page = found.page;
-  byId("record-count").textContent = `${rounded(found.total)} sets`;
+  byId("record-count").textContent = `${rounded(found.total)} ${found.total === 1 ? "set" : "sets"}`;
   byId("page").textContent = `${found.page + 1} of ${found.pages}`;
   byId("previous").disabled = found.page === 0;
   byId("next").disabled = found.page + 1 >= found.pages;
@@ -139,7 +139,7 @@ function plot(queries) {
   const points = rates.map((rate, index) => `${left + index},${99 - (96 * rate) / Math.max(peak, 1)}`);
   byId("plot-line").setAttribute("points", points.join(" "));
   byId("plot-area").setAttribute("points", `${left},100 ${points.join(" ")} ${PLOTTED},100`);
-  byId("rate").textContent = `${rounded(rates[rates.length - 1])} now, ${rounded(queries)} queries in all`;
+  byId("rate").textContent = `${rounded(rates[rates.length - 1])} now, ${rounded(queries)} in all`;
   byId("peak").textContent = `peak ${rounded(peak)}`;
 }
 

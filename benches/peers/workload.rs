@@ -1,0 +1,64 @@
+//! The zones, and the queries that are asked of them.
+
+use zonelet::internals::name::Name;
+use zonelet::internals::record_type::RecordType;
+use zonelet::internals::wire::query_packet;
+
+pub const STORED_NAMES: u32 = 100_000;
+pub const ZONE_HEAD: &str =
+    "$TTL 60\n@ SOA ns hostmaster 1 3600 600 86400 60\n@ NS ns\nns A 127.0.0.1\n";
+/// More than any server's packet cache can turn into hits within a run.
+const QUERIES: usize = 400_000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Workload {
+    Stored,
+    Wildcard,
+    Missing,
+    Spelled,
+}
+
+pub fn address(number: u32) -> std::net::Ipv4Addr {
+    (0x0a00_0000 + number).into()
+}
+
+pub fn zone(names: u32) -> String {
+    let mut text = format!("$ORIGIN bench.test.\n{ZONE_HEAD}*.wild A 10.0.0.1\n");
+    text.extend((0..names).map(|number| format!("host{number} A {}\n", address(number))));
+    text
+}
+
+pub fn query(name: &str) -> Vec<u8> {
+    query_packet(0, 0, name.parse::<Name>().unwrap().wire(), RecordType::A)
+}
+
+impl Workload {
+    pub const ALL: [Self; 4] = [Self::Stored, Self::Wildcard, Self::Missing, Self::Spelled];
+
+    pub fn label(self) -> &'static str {
+        ["stored name", "wildcard", "NXDOMAIN", "spelled name"][self as usize]
+    }
+
+    /// The response code and the number of answers.
+    pub fn expected(self) -> (u8, u8) {
+        if self == Self::Missing { (3, 0) } else { (0, 1) }
+    }
+
+    pub fn queries(self) -> Vec<Vec<u8>> {
+        let mut random = fastrand::Rng::with_seed(self as u64);
+        let one = |_| {
+            let label: String = (0..random.usize(4..16)).map(|_| random.lowercase()).collect();
+            query(&match self {
+                Self::Stored => format!("host{}.bench.test", random.u32(..STORED_NAMES)),
+                Self::Wildcard => format!("{label}.wild.bench.test"),
+                Self::Missing => format!("no-{label}.bench.test"),
+                // The one form that Knot and PowerDNS read too.
+                Self::Spelled => {
+                    let dashed = address(random.u32(..1 << 24)).to_string().replace('.', "-");
+                    format!("ip-{dashed}.spell.test")
+                }
+            })
+        };
+        (0..QUERIES).map(one).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! The public API.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use zonelet::{Builder, Error, Rcode, Server, Transport};
+
+use crate::support::*;
+
+#[test]
+fn records_are_set_replaced_and_removed_while_it_runs() {
+    let dns = Server::builder().zone("test").start().unwrap();
+    let ask = |name, rtype| short(dns.address(), name, rtype);
+    dns.set("db.test", "A", [Ipv4Addr::new(10, 0, 0, 7)]).unwrap();
+    assert_eq!(ask("db.test", "A"), "10.0.0.7");
+    dns.set("DB.test.", "a", ["10.0.0.8", "10.0.0.9"]).unwrap();
+    assert_eq!(ask("db.test", "A"), "10.0.0.8 10.0.0.9");
+    dns.set_with_ttl("db.test", "TXT", 77, ["v=1; two words"]).unwrap();
+    assert_eq!(
+        dns.lookup("db.test", "TXT").unwrap().records[0].to_string(),
+        "db.test. 77 IN TXT \"v=1; two words\""
+    );
+    dns.remove("db.test", "A").unwrap();
+    assert_eq!(ask("db.test", "A"), "NODATA");
+    dns.remove("db.test", "TXT").unwrap();
+    assert_eq!(dns.lookup("db.test", "A").unwrap().code, Rcode::NXDOMAIN);
+    assert_eq!(
+        dns.lookup("x.10.0.0.1.nip.io", "A").unwrap().addresses(),
+        [IpAddr::from([10, 0, 0, 1])]
+    );
+}
+
+#[test]
+fn a_refused_change_says_why_and_changes_nothing() {
+    let zones = Builder::new().zone("test").synthesize(&[]).build().unwrap();
+    zones.set("www.test", "CNAME", ["db.test"]).unwrap();
+    for (name, rtype, value, cause) in [
+        ("a b.test", "A", "10.0.0.1", "is not a domain name"),
+        ("a.test", "AA", "10.0.0.1", "is not a record type"),
+        ("a.test", "A", "::1", "a.test. A: "),
+        ("a.example.com", "A", "10.0.0.1", "Builder::zone with example.com would serve it"),
+        ("www.test", "A", "10.0.0.1", "a CNAME cannot stand beside"),
+        ("www.test", "TXT", "t", "a CNAME cannot stand beside"),
+        ("test", "CNAME", "a.example", "apex"),
+    ] {
+        assert_contains(&zones.set(name, rtype, [value]).unwrap_err().to_string(), cause);
+    }
+    assert_eq!(zones.lookup("www.test", "TXT").unwrap().values(), ["db.test."]);
+    assert_eq!(zones.lookup("10.0.0.1.nip.io", "A").unwrap().code, Rcode::REFUSED);
+    assert_contains(
+        &zones.load_zone("lab", "@ 60 SOA a b 1 2 3 4 5\nx 60 A 1.2.3").unwrap_err().to_string(),
+        "lab:2",
+    );
+}
+
+#[test]
+fn queries_are_observed_before_they_are_answered() {
+    let (sender, queries) = std::sync::mpsc::channel();
+    let observer = move |query: zonelet::Query| {
+        assert_ne!(query.name, "panic.nip.io");
+        sender.send(query).unwrap();
+    };
+    let dns = Builder::new().on_query(observer).start().unwrap();
+    assert_eq!(short(dns.address(), "panic.nip.io", "A"), "NXDOMAIN");
+    short(dns.address(), "App.10.0.0.1.nip.io", "A");
+    exchange_tcp(dns.address(), &question("no.nip.io", "TXT").to_vec().unwrap()).unwrap();
+    let seen: Vec<_> =
+        queries.try_iter().map(|q| (q.name, q.record_type, q.transport, q.answer.code)).collect();
+    assert_eq!(
+        seen,
+        [
+            ("app.10.0.0.1.nip.io".into(), "A".into(), Transport::Udp, Rcode::NOERROR),
+            ("no.nip.io".into(), "TXT".into(), Transport::Tcp, Rcode::NXDOMAIN),
+        ]
+    );
+}
+
+#[tokio::test]
+async fn it_starts_and_stops_in_async_code_and_frees_its_port() {
+    let address = (Ipv4Addr::LOCALHOST, free_port());
+    for _ in 0..3 {
+        let dns = Builder::new().listen(address).start().unwrap();
+        assert_eq!(short(dns.address(), "10.0.0.1.nip.io", "A"), "10.0.0.1");
+        let mut open = connect(dns.address()).unwrap();
+        assert!(matches!(Builder::new().listen(address).start(), Err(Error::Io(_))));
+        drop(dns);
+        assert!(read_frame(&mut open).is_err());
+    }
+}
+
+#[test]
+fn a_name_changes_atomically_under_queries() {
+    let dns = Builder::new().zone("test").start().unwrap();
+    dns.set("a.b.test", "A", ["10.0.0.1", "10.0.0.2"]).unwrap();
+    let done = AtomicBool::new(false);
+    let answers: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for values in [["10.0.0.3", "10.0.0.4"], ["10.0.0.1", "10.0.0.2"]]
+                .iter()
+                .cycle()
+                .take_while(|_| !done.load(Relaxed))
+            {
+                dns.set("a.b.test", "A", values).unwrap();
+            }
+        });
+        let answers = (0..500).map(|_| short(dns.address(), "a.b.test", "A")).collect();
+        done.store(true, Relaxed);
+        answers
+    });
+    assert!(
+        answers
+            .iter()
+            .all(|answer| ["10.0.0.1 10.0.0.2", "10.0.0.3 10.0.0.4"].contains(&answer.as_str()))
+    );
+}
+
+#[test]
+fn without_default_features_there_is_no_kubernetes_http_or_tls_crate() {
+    for features in ["", "hickory"] {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args(
+            "tree --frozen --no-default-features -e normal --prefix none --features".split(' '),
+        );
+        let tree = succeed(cargo.arg(features).current_dir(repository("")));
+        assert_contains(&tree, "tokio");
+        for line in tree.lines().skip(1) {
+            let name = line.split(' ').next().unwrap();
+            let banned = ["kube", "k8s", "http", "hyper", "axum", "ureq", "tls", "ssl"];
+            assert!(name != "ring" && !banned.iter().any(|part| name.contains(part)), "{line}");
+        }
+    }
+}

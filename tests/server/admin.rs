@@ -1,0 +1,81 @@
+//! Metrics and the API behind the status page.
+
+use std::io::{Read, Write};
+
+use serde_json::Value;
+
+use crate::Files;
+use crate::support::*;
+
+#[test]
+fn metrics_count_with_bounded_labels() {
+    let files = Files::new();
+    let server =
+        Zonelet::serve(["--zone-file", &files.zone("lab", "db A 10.0.0.7"), "--workers", "2"]);
+    for number in 1000..1050 {
+        server.short("db.lab", &format!("TYPE{number}"));
+    }
+    server.short("no.lab", "AAAA");
+    exchange_tcp(server.dns, &question("db.lab", "A").to_vec().unwrap()).unwrap();
+    let metrics = server.get("/metrics").1;
+    for line in [
+        r#"zonelet_queries_total{transport="udp",type="other",code="NOERROR"} 50"#,
+        r#"zonelet_queries_total{transport="udp",type="AAAA",code="NXDOMAIN"} 1"#,
+        r#"zonelet_queries_total{transport="tcp",type="A",code="NOERROR"} 1"#,
+        "zonelet_zones 3",
+        "zonelet_records 10",
+        "zonelet_ready 1",
+    ] {
+        assert_contains(&metrics, &format!("\n{line}\n"));
+    }
+    assert_contains(&metrics, r#"state="synced"} 1"#);
+    assert_contains(&metrics, r#"zonelet_query_duration_seconds_bucket{le="+Inf"} "#);
+    assert!(!metrics.contains("zonelet_query_duration_seconds_count 0"));
+    assert!(metrics.lines().all(|line| line.starts_with("zonelet_") || line.starts_with("# ")));
+}
+
+#[test]
+fn the_host_header_is_checked_except_for_probes() {
+    let files = Files::new();
+    let server = Zonelet::serve(["--config", &files.write("z.toml", "admin.hosts = ['dns.lab']")]);
+    let status = |host: &str, path: &str| {
+        let (mut stream, mut reply) = (connect(server.http).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        reply[9..12].to_owned()
+    };
+    for host in ["localhost:8053", "127.0.0.1", "[::1]:80", "DNS.lab:8053"] {
+        assert_eq!(status(host, "/admin/status"), "200", "{host}");
+    }
+    for path in ["/", "/admin/status", "/admin/records", "/admin/explain?name=a"] {
+        assert_eq!(status("127.0.0.1.nip.io:8053", path), "403", "{path}");
+    }
+    assert_eq!(
+        ["/healthz", "/readyz", "/metrics"].map(|path| status("other.example", path)),
+        ["200"; 3]
+    );
+}
+
+#[test]
+fn idle_connections_do_not_shut_probes_out() {
+    let server = Zonelet::serve([""; 0]);
+    let _idle: Vec<_> = (0..200).map(|_| connect(server.http).unwrap()).collect();
+    assert_eq!(server.get("/readyz").0, 200);
+}
+
+#[test]
+fn records_are_paged_and_searched() {
+    let files = Files::new();
+    let zone = files.zone("lab", "$GENERATE 100-219 h$ A 10.0.0.$\nmail MX 1 h100");
+    let server = Zonelet::serve(["--no-synthesize", "--zone-file", &zone]);
+    let page = |query: &str| {
+        serde_json::from_str::<Value>(&server.get(&format!("/admin/records?{query}")).1).unwrap()
+    };
+    let last = page("page=99");
+    assert_eq!([&last["total"], &last["page"], &last["pages"]], [124, 2, 3]);
+    assert_eq!(last["sets"][0]["name"], "h198.lab.");
+    let found = page("search=H100");
+    assert_eq!([&found["sets"][0]["name"], &found["sets"][1]["name"]], ["h100.lab.", "mail.lab."]);
+    assert_eq!(found["sets"][1]["sources"][0], format!("zone file {zone}:6"));
+    assert_eq!(server.get("/admin/explain?name=a..b").0, 400);
+}

@@ -1,0 +1,187 @@
+//! `--forward`, with another zonelet or a scripted socket as the upstream.
+
+use std::collections::HashSet;
+use std::net::{SocketAddr, UdpSocket};
+
+use hickory_proto::op::Message;
+
+use crate::Files;
+use crate::support::*;
+
+fn recursive(name: &str, rtype: &str) -> Message {
+    let mut query = question(name, rtype);
+    query.metadata.recursion_desired = true;
+    query
+}
+
+fn resolve(server: &Zonelet, name: &str, rtype: &str) -> String {
+    summary(&ask(server.dns, &recursive(name, rtype)).unwrap())
+}
+
+fn upstream(files: &Files) -> Zonelet {
+    let lines = "@ A 192.0.2.9\n@ MX 1 www\nwww A 192.0.2.1\napp A 192.0.2.2\napp AAAA 2001:db8::2\n\
+                 $GENERATE 1-200 big A 192.0.2.$";
+    Zonelet::serve(["--no-synthesize", "--zone-file", &files.zone("real.example", lines)])
+}
+
+fn silent() -> (UdpSocket, String) {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
+}
+
+fn receive(socket: &UdpSocket) -> (Vec<u8>, SocketAddr) {
+    let mut buffer = [0; 1500];
+    let (length, from) = socket.recv_from(&mut buffer).unwrap();
+    (buffer[..length].to_vec(), from)
+}
+
+#[test]
+fn other_names_go_upstream_and_aliases_are_followed() {
+    let files = Files::new();
+    let upstream = upstream(&files);
+    let zone = files.zone("lab", "out CNAME www.real.example.\ngone CNAME no.real.example.");
+    let server = Zonelet::serve(["--zone-file", &zone, "--forward", &upstream.dns.to_string()]);
+    assert_eq!(resolve(&server, "www.real.example", "A"), "192.0.2.1");
+    assert_eq!(resolve(&server, "out.lab", "A"), "192.0.2.1 www.real.example.");
+    assert_eq!(resolve(&server, "gone.lab", "A"), "NXDOMAIN");
+    assert_eq!(resolve(&server, "no.lab", "A"), "NXDOMAIN");
+
+    let big = ask(server.dns, &recursive("BIG.real.example", "A")).unwrap();
+    assert_eq!(
+        (big.answers.len(), big.queries[0].name.to_string()),
+        (200, "BIG.real.example.".into())
+    );
+    assert!(big.metadata.recursion_available && !big.metadata.authoritative);
+    assert_eq!(server.short("www.real.example", "A"), "REFUSED", "without RD");
+    assert_eq!(server.short("out.lab", "A"), "www.real.example.", "without RD");
+}
+
+#[test]
+fn only_listed_networks_may_use_it() {
+    let files = Files::new();
+    let upstream = upstream(&files);
+    let config = files
+        .write("z.toml", format!("forward = ['{}']\nforward-for = ['127.0.0.9']", upstream.dns));
+    let server = Zonelet::serve(["--config", &config]);
+    let reply = ask(server.dns, &recursive("www.real.example", "A")).unwrap();
+    assert_eq!((summary(&reply).as_str(), reply.metadata.recursion_available), ("REFUSED", false));
+}
+
+#[test]
+fn a_zone_that_falls_through_hides_only_its_own_hosts() {
+    let (files, ours) = (Files::new(), Files::new());
+    let upstream = upstream(&files);
+    let zone = ours.zone("real.example", "app A 10.0.0.2\nx.www TXT t");
+    let config = ours.write("z.toml", "[[zone]]\nname = 'real.example'\nfall-through = true");
+    let server = Zonelet::serve([
+        "--config",
+        &config,
+        "--zone-file",
+        &zone,
+        "--forward",
+        &upstream.dns.to_string(),
+    ]);
+    for (name, rtype, answer) in [
+        ("app.real.example", "A", "10.0.0.2"),
+        ("app.real.example", "AAAA", "NODATA"),
+        ("www.real.example", "A", "192.0.2.1"),
+        ("real.example", "A", "192.0.2.9"),
+        ("real.example", "MX", "1 www.real.example."),
+        ("no.real.example", "A", "NXDOMAIN"),
+    ] {
+        assert_eq!(resolve(&server, name, rtype), answer, "{name} {rtype}");
+    }
+    assert_eq!(resolve(&server, "big.real.example", "A").split(' ').count(), 200);
+}
+
+#[test]
+fn a_dead_upstream_is_passed_over_and_slows_no_own_name() {
+    let files = Files::new();
+    let (upstream, (dead, dead_address)) = (upstream(&files), silent());
+    let server =
+        Zonelet::serve(["--forward", &dead_address, "--forward", &upstream.dns.to_string()]);
+    let mut stream = connect(server.dns).unwrap();
+    let queries = [recursive("www.real.example", "A"), recursive("10.0.0.1.nip.io", "A")];
+    std::io::Write::write_all(&mut stream, &queries.map(|q| framed(&q.to_vec().unwrap())).concat())
+        .unwrap();
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    let replies =
+        [(); 2].map(|()| summary(&Message::from_vec(&read_frame(&mut stream).unwrap()).unwrap()));
+    assert_eq!(replies, ["10.0.0.1", "192.0.2.1"], "our own name overtakes");
+
+    server.process.wait_for_log(&format!("the upstream {dead_address} failed"));
+    assert_eq!(resolve(&server, "app.real.example", "A"), "192.0.2.2");
+    dead.set_nonblocking(true).unwrap();
+    let mut buffer = [0; 512];
+    while let Ok(length) = dead.recv(&mut buffer) {
+        let asked = Message::from_vec(&buffer[..length]).unwrap().queries[0].name.to_string();
+        assert_ne!(asked, "app.real.example.", "the one that answered is asked first");
+    }
+}
+
+#[test]
+fn ids_and_ports_are_fresh_and_replies_must_fit_the_question() {
+    let ((upstream, address), (client, _)) = (silent(), silent());
+    let server = Zonelet::serve(["--forward", &address]);
+    let (mut ids, mut ports) = (HashSet::new(), HashSet::new());
+    for round in 0..20 {
+        let mut query = recursive(&format!("q{round}.example"), "A");
+        query.metadata.id = 7;
+        client.send_to(&query.to_vec().unwrap(), server.dns).unwrap();
+        let (mut packet, from) = receive(&upstream);
+        ids.insert([packet[0], packet[1]]);
+        ports.insert(from.port());
+        packet[2] |= 0x80;
+        for wrong_at in [0, 14] {
+            let mut forged = packet.clone();
+            forged[wrong_at] ^= 1;
+            upstream.send_to(&forged, from).unwrap();
+        }
+        packet[3] |= 3;
+        upstream.send_to(&packet, from).unwrap();
+        let reply = Message::from_vec(&receive(&client).0).unwrap();
+        assert_eq!((reply.metadata.id, summary(&reply).as_str()), (7, "NXDOMAIN"));
+    }
+    assert!(ids.len() > 15 && ports.len() > 15, "{ids:?} {ports:?}");
+}
+
+#[test]
+fn too_many_waiting_queries_fail_with_a_reason() {
+    let ((_upstream, address), (client, _)) = (silent(), silent());
+    let server =
+        Zonelet::serve(["--forward", &address, "--forward", &address, "--forward", &address]);
+    let mut reasons = HashSet::new();
+    for round in 0..300 {
+        client
+            .send_to(&recursive(&format!("q{round}.example"), "A").to_vec().unwrap(), server.dns)
+            .unwrap();
+        if round % 50 == 0 {
+            assert_eq!(resolve(&server, "10.0.0.1.nip.io", "A"), "10.0.0.1");
+        }
+    }
+    while reasons.len() < 2 {
+        let reply = receive(&client).0;
+        assert_eq!(summary(&Message::from_vec(&reply).unwrap()), "SERVFAIL");
+        let text = String::from_utf8_lossy(&reply).into_owned();
+        reasons.insert(
+            ["too many requests", "no upstream"]
+                .into_iter()
+                .find(|part| text.contains(part))
+                .unwrap(),
+        );
+    }
+}
+
+#[test]
+fn a_loop_is_ended_and_named() {
+    let address = format!("127.0.0.1:{}", free_port());
+    let other = Zonelet::serve(["--forward", &address]);
+    let server = Zonelet::serve(["--listen", &address, "--forward", &other.dns.to_string()]);
+    assert_eq!(resolve(&server, "round.example", "A"), "SERVFAIL");
+    server.process.wait_for_log(&format!("forwarding loop: {} sends queries back here", other.dns));
+    assert_eq!(resolve(&server, "again.example", "A"), "SERVFAIL");
+    let status: serde_json::Value = serde_json::from_str(&server.get("/admin/status").1).unwrap();
+    assert!(status["queries"].as_u64().unwrap() < 10, "{}", status["queries"]);
+}

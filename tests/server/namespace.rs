@@ -1,0 +1,169 @@
+//! zonelet on port 53 in a network namespace, as a pod's sidecar or a host's resolver.
+
+use std::process::Command;
+
+use crate::Files;
+use crate::support::*;
+
+const LOOKUP: &str = r#"
+#include <netdb.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    char text[64];
+    if (argc != 2 || getaddrinfo(argv[1], 0, &hints, &found)) return printf("none") < 0;
+    getnameinfo(found->ai_addr, found->ai_addrlen, text, sizeof text, 0, 0, NI_NUMERICHOST);
+    return printf("%s", text) < 0;
+}
+"#;
+
+/// A network with only loopback, and a file system view with its own `/etc/resolv.conf`.
+struct Namespace {
+    holder: Process,
+    files: Files,
+}
+
+impl Namespace {
+    fn new(resolv_conf: &str) -> Option<Self> {
+        let (unshare, ip, _) = (program("unshare")?, program("ip")?, program("nsenter")?);
+        if run(Command::new(&unshare).args(["-rnm", "true"])).code != Some(0) {
+            skip("the right to make namespaces");
+            return None;
+        }
+        let files = Files::new();
+        let script = r#""$1" link set lo up; "$1" address add 203.0.113.1/32 dev lo
+            mount --bind "$2" /etc/resolv.conf; echo entered; exec sleep 600"#;
+        let mut command = Command::new(unshare);
+        command
+            .args(["-rnm", "sh", "-ec", script, "sh"])
+            .arg(ip)
+            .arg(files.write("resolv.conf", resolv_conf));
+        let holder = Process::spawn(&mut command);
+        holder.wait_for_log("entered");
+        Some(Self { holder, files })
+    }
+
+    fn command(&self, inner: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program("nsenter").unwrap());
+        let target = self.holder.id().to_string();
+        command
+            .env_clear()
+            .args(["-t", &target, "-U", "-n", "-m", "--preserve-credentials"])
+            .arg(inner);
+        command
+    }
+
+    fn serve(&self, flags: &[&str]) -> Process {
+        let process = Process::spawn(self.command(binary()).arg("serve").args(flags));
+        process.wait_for_log("ready");
+        process
+    }
+}
+
+#[test]
+fn glibc_and_musl_resolve_through_a_sidecar() {
+    let resolv_conf = "nameserver 127.0.0.1\nsearch team.svc.cluster.local svc.cluster.local lab nip.io\noptions ndots:5\n";
+    let Some(pod) = Namespace::new(resolv_conf) else { return };
+    let cluster = pod.files.zone("cluster.local", "db.team.svc A 10.96.0.7");
+    let real = pod.files.zone("example", "www A 192.0.2.1");
+    let lab = pod.files.zone("lab", "out CNAME www.example.\nsix AAAA ::1");
+    let _upstream = pod.serve(&[
+        "--listen",
+        "127.0.0.10",
+        "--http",
+        "off",
+        "--zone-file",
+        &cluster,
+        "--zone-file",
+        &real,
+    ]);
+    let _sidecar =
+        pod.serve(&["--listen", "127.0.0.1", "--forward", "127.0.0.10", "--zone-file", &lab]);
+
+    let source = pod.files.write("lookup.c", LOOKUP);
+    for compiler in ["gcc", "musl-gcc"] {
+        let Some(compiler_path) = program(compiler) else { continue };
+        let lookup = pod.files.path(compiler);
+        succeed(Command::new(compiler_path).args([&source, "-o"]).arg(&lookup));
+        for (name, address) in [
+            ("app.10.0.0.1.nip.io", "10.0.0.1"),
+            ("db", "10.96.0.7"),
+            ("www.example", "192.0.2.1"),
+            ("out.lab", "192.0.2.1"),
+            ("six", "::1"),
+            ("no.lab", "none"),
+        ] {
+            assert_eq!(succeed(pod.command(&lookup).arg(name)), address, "{compiler}: {name}");
+        }
+    }
+}
+
+#[test]
+fn doctor_sees_whether_the_hosts_resolver_reaches_zonelet() {
+    let Some(host) = Namespace::new("nameserver 127.0.0.1\n") else { return };
+    let doctor = || succeed(host.command(binary()).arg("doctor"));
+    let server = host.serve(&[]);
+    assert_contains(&doctor(), "resolver does not reach zonelet for nip.io, sslip.io");
+    drop(server);
+    let _server = host.serve(&["--listen", "127.0.0.1:53"]);
+    assert_contains(&doctor(), "resolver reaches zonelet for nip.io, sslip.io");
+}
+
+#[test]
+#[cfg(feature = "kubernetes")]
+fn doctor_lists_the_hosts_that_are_not_served() {
+    let Some(host) = Namespace::new("nameserver 127.0.0.1\n") else { return };
+    let manifest = host
+        .files
+        .write("a.yaml", crate::tools::ingress("team", "shop", "shop.team.example", "10.0.0.1"));
+    let _server = host.serve(&["--manifests", &manifest]);
+    let report = succeed(host.command(binary()).arg("doctor"));
+    assert_contains(
+        &report,
+        "shop.team.example A of Ingress team/shop is outside every zone; --zone team.example",
+    );
+}
+
+#[test]
+fn forward_system_reads_resolv_conf_and_leaves_itself_out() {
+    let Some(host) = Namespace::new("# ours\r\nnameserver 127.0.0.1\r\nnameserver 127.0.0.10\r\n")
+    else {
+        return;
+    };
+    let server = host.serve(&["--listen", "127.0.0.1:53", "--forward", "system"]);
+    assert_contains(&server.log(), "forwarded to 127.0.0.10:53\n");
+}
+
+#[test]
+fn a_public_address_gets_neither_recursion_nor_the_page() {
+    let (Some(host), Some(dig), Some(curl)) = (Namespace::new(""), program("dig"), program("curl"))
+    else {
+        return;
+    };
+    let real = host.files.zone("example", "www A 192.0.2.1");
+    let _upstream =
+        host.serve(&["--listen", "127.0.0.1:5300", "--http", "off", "--zone-file", &real]);
+    let server =
+        host.serve(&["--listen", "[::]:53", "--http", ":8053", "--forward", "127.0.0.1:5300"]);
+    let ask =
+        |from: &str, to: &str| succeed(host.command(&dig).args(["-b", from, to, "www.example"]));
+    assert_contains(&ask("127.0.0.1", "@203.0.113.1"), "192.0.2.1");
+    assert_contains(&ask("::1", "@::1"), "192.0.2.1");
+    assert_contains(&ask("203.0.113.1", "@203.0.113.1"), "status: REFUSED");
+
+    let status = |path: &str| {
+        let url = format!("http://203.0.113.1:8053{path}");
+        succeed(host.command(&curl).args(["-s", "-o", "/dev/null", "-w", "%{http_code}", &url]))
+    };
+    let paths =
+        ["/", "/admin/status", "/admin/records", "/admin/explain?name=a", "/readyz", "/metrics"];
+    assert_eq!(paths.map(status), ["403", "403", "403", "403", "200", "200"]);
+    drop(server);
+    let _open = host.serve(&[
+        "--http",
+        ":8053",
+        "--config",
+        &host.files.write("z.toml", "admin.remote = true"),
+    ]);
+    assert_eq!(paths.map(status), ["200"; 6]);
+}

@@ -1,0 +1,169 @@
+//! `explain`, `wait` and `doctor`.
+
+use std::net::TcpListener;
+
+use serde_json::Value;
+
+use crate::Files;
+use crate::support::*;
+
+/// An Ingress with one host, and an address unless that is empty.
+pub fn ingress(namespace: &str, name: &str, host: &str, address: &str) -> String {
+    let status = if address.is_empty() { String::new() } else { format!("{{ip: {address}}}") };
+    format!(
+        "---\napiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {{namespace: {namespace}, name: {name}}}\n\
+         spec: {{rules: [{{host: '{host}'}}]}}\nstatus: {{loadBalancer: {{ingress: [{status}]}}}}\n"
+    )
+}
+
+fn lab(files: &Files) -> Zonelet {
+    let manifests = [
+        ingress("team", "web", "web.lab", "10.0.0.1"),
+        ingress("zoo", "late", "web.lab", "10.0.0.2"),
+        ingress("team", "db", "db.lab", "10.0.0.3"),
+        ingress("team", "apps", "*.apps.lab", "10.0.0.4"),
+        ingress("team", "shop", "shop.lab", ""),
+        ingress("team", "spelled", "a.10.0.0.5.nip.io", "10.96.0.1"),
+        ingress("team", "away", "app.team.example", "10.0.0.6"),
+    ];
+    let zone = files.zone("lab", "db A 10.0.0.7\nwww CNAME x.apps\nsub NS ns.example.");
+    Zonelet::serve([
+        "--zone-file",
+        &zone,
+        "--manifests",
+        &files.write("all.yaml", manifests.concat()),
+    ])
+}
+
+#[test]
+fn explain_names_the_rule_the_source_and_the_losers() {
+    let files = Files::new();
+    let server = lab(&files);
+    let explain = |arguments: &str| {
+        succeed(
+            zonelet()
+                .args(["explain", "--http", &server.http.to_string()])
+                .args(arguments.split(' ')),
+        )
+    };
+    for (arguments, parts) in [
+        (
+            "web.lab",
+            &[
+                "web.lab. 5 IN A 10.0.0.1",
+                "from    Ingress team/web (",
+                "all.yaml:",
+                "10.0.0.2 of Ingress zoo/late",
+            ][..],
+        ),
+        ("db.lab", &["lab.zone:5", "lost    db.lab. A 10.0.0.3", "ranks higher"]),
+        (
+            "www.lab",
+            &["lab.zone:6", "the wildcard *.apps.lab covers it", "from    Ingress team/apps"],
+        ),
+        (
+            "shop.lab",
+            &[
+                "NXDOMAIN",
+                "Ingress team/shop has this host, but no address yet",
+                "--fallback-address",
+            ],
+        ),
+        ("a.10.0.0.5.nip.io", &["it spells 10.0.0.5 in the dotted form", "--prefer status"]),
+        (
+            "app.team.example",
+            &["REFUSED", "--zone team.example would serve it", "Ingress team/away"],
+        ),
+        ("web.lab aaaa", &["NOERROR, no records", "hint    it has A"]),
+        ("wbe.lab", &["did you mean web.lab?"]),
+        ("x.sub.lab", &["sub.lab is delegated", "lab.zone:7"]),
+        ("app10.0.0.1.nip.io", &["put it directly left of nip.io"]),
+    ] {
+        let output = explain(arguments);
+        parts.iter().for_each(|part| assert_contains(&output, part));
+    }
+    let json: Value = serde_json::from_str(&explain("www.lab --json")).unwrap();
+    assert_eq!(
+        [&json["code"], &json["steps"][0]["rule"], &json["steps"][1]["rule"]],
+        ["NOERROR", "own", "wildcard"]
+    );
+
+    let ran =
+        run(zonelet().args(["explain", "a", "--http", &format!("127.0.0.1:{}", free_port())]));
+    assert_eq!(ran.code, Some(1));
+    assert_contains(&ran.stderr, "start `zonelet serve`");
+}
+
+#[test]
+fn wait_outlasts_a_missing_server_and_a_wrong_value() {
+    let (files, address) = (Files::new(), format!("127.0.0.1:{}", free_port()));
+    let wait = |arguments: &str| {
+        let mut command = zonelet();
+        command.args(["wait", "--server", &address]).args(arguments.split(' '));
+        command
+    };
+    let mut waiting = Process::spawn(&mut wait("db.lab --value 10.0.0.8"));
+    let zone = files.zone("lab", "db A 10.0.0.7\ndb TXT \"two words\"\nwww CNAME DB");
+    let _server = Zonelet::serve(["--listen", &address, "--zone-file", &zone]);
+    for arguments in
+        ["db.lab", "www.lab --value 10.0.0.7", "www.lab cname --value db.lab", "db.lab --timeout 0"]
+    {
+        succeed(&mut wait(arguments));
+    }
+    succeed(wait("db.lab TXT --value").arg("two words"));
+    for (arguments, seen) in [
+        ("db.lab --value 10.0.0.8", "was: 10.0.0.7"),
+        ("no.lab", "was: NXDOMAIN"),
+        ("www.lab AAAA", "gave up"),
+    ] {
+        let ran = run(wait(arguments).args(["--timeout", "100ms"]));
+        assert_eq!(ran.code, Some(1));
+        assert_contains(&ran.stderr, seen);
+    }
+    assert!(!waiting.has_ended());
+    files.zone("lab", "db A 10.0.0.8");
+    assert_eq!(waiting.wait(), Some(0));
+}
+
+#[test]
+fn doctor_without_a_server_checks_the_ports() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    let free = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+    let ran = run(zonelet().args(["doctor", "--json", "--listen", &taken, "--http", &free[0]]));
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!((ran.code, &report["ok"]), (Some(1), &Value::from(false)));
+    let problem = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["level"] == "problem")
+        .unwrap();
+    assert_contains(problem["message"].as_str().unwrap(), &taken);
+    assert_contains(
+        &succeed(zonelet().args(["doctor", "--listen", &free[1], "--http", &free[0]])),
+        "is free",
+    );
+}
+
+#[test]
+fn doctor_prints_each_resolvers_lines() {
+    let snippet = |resolver| {
+        succeed(
+            zonelet()
+                .args(
+                    "doctor --http off --synthesize nip.io --zone lab,g.1.2.3.4.nip.io --snippet"
+                        .split(' '),
+                )
+                .arg(resolver),
+        )
+    };
+    assert_eq!(
+        snippet("systemd-resolved"),
+        "[Resolve]\nDNS=127.0.0.1:1053\nDomains=~nip.io ~lab\n"
+    );
+    assert_contains(
+        &snippet("macos"),
+        r"printf 'nameserver 127.0.0.1\nport 1053\n' | sudo tee /etc/resolver/nip.io",
+    );
+}
