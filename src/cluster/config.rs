@@ -70,6 +70,10 @@ impl Config {
         if scopes.is_empty() { vec![None] } else { scopes }
     }
 
+    pub(super) fn reads(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|name| name.as_str() == namespace)
+    }
+
     pub(super) fn owns_type(&self, provider: &str) -> bool {
         self.dnsrecord_types.iter().any(|owned| owned.as_str() == provider)
     }

@@ -1,0 +1,58 @@
+//! The rights that a config needs.
+
+use super::config::Config;
+use super::kind::Kind;
+
+/// Verbs on one resource.
+#[derive(Debug, Clone)]
+pub(super) struct Right {
+    pub group: &'static str,
+    /// Such as `services` or `services/status`.
+    pub resource: String,
+    pub verbs: &'static [&'static str],
+    /// `None` means in all namespaces.
+    pub namespace: Option<String>,
+    /// The kind that must be installed for the right to matter.
+    pub kind: Option<Kind>,
+}
+
+/// `lease_namespace` is `None` if nothing is written.
+pub(super) fn needed(config: &Config, lease_namespace: Option<&str>) -> Vec<Right> {
+    let on = |kind: Kind, suffix: &str, verbs| {
+        let (group, resource) = (kind.names().group, format!("{}{suffix}", kind.names().plural));
+        Right { group, resource, verbs, namespace: None, kind: Some(kind) }
+    };
+    let other = |group, resource: &str, verbs| Right {
+        group,
+        resource: resource.into(),
+        verbs,
+        namespace: None,
+        kind: None,
+    };
+    let mut rights = Vec::from(Kind::ALL.map(|kind| on(kind, "", &["list", "watch"])));
+    if lease_namespace.is_some() {
+        let mirrors = config.is_primary() && config.mirror && Kind::Ingress.is_read(config);
+        let verbs: &[_] = if mirrors { &["create", "patch", "delete"] } else { &["patch"] };
+        rights.extend([on(Kind::DnsRecord, "", verbs), on(Kind::DnsRecord, "/status", &["patch"])]);
+        rights.push(other("", "events", &["get", "create"]));
+        if config.is_primary() {
+            rights.push(on(Kind::DnsEndpoint, "/status", &["patch"]));
+        }
+        if config.is_primary() && !config.load_balancer_addresses.is_empty() {
+            rights.push(on(Kind::Service, "/status", &["patch"]));
+        }
+    }
+    rights.retain(|right| right.kind.is_none_or(|kind| kind.is_read(config)));
+
+    let within = |right: &Right, scope: Option<&str>| Right {
+        namespace: scope.map(Into::into),
+        ..right.clone()
+    };
+    let mut scoped = Vec::new();
+    for scope in config.scopes() {
+        scoped.extend(rights.iter().map(|right| within(right, scope)));
+    }
+    let leases = other("coordination.k8s.io", "leases", &["get", "create", "update"]);
+    scoped.extend(lease_namespace.map(|namespace| within(&leases, Some(namespace))));
+    scoped
+}
