@@ -1,0 +1,199 @@
+//! Missing CRDs, missing rights, an API server that goes away, and objects that make no sense.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::lab::{Lab, With, documented_rules, ingress, record};
+use crate::support::{PATIENCE, Zonelet, assert_contains, eventually, eventually_eq, repository};
+
+const PROMISE: Duration = Duration::from_secs(10);
+
+fn lines_with(server: &Zonelet, part: &str) -> usize {
+    server.process.log().lines().filter(|line| line.contains(part)).count()
+}
+
+/// Waits until zonelet has tried to list a resource several times more.
+fn await_retries(lab: &Lab<'_>, plural: &str) {
+    let tries = || {
+        let requests = lab.cluster.requests_by(&lab.namespace, "zonelet");
+        requests.iter().filter(|(verb, url)| verb == "list" && url.contains(plural)).count()
+    };
+    let before = tries();
+    eventually_eq(true, || tries() > before);
+}
+
+#[test]
+fn a_crd_may_come_late_hold_nonsense_and_go_again() {
+    let Some(cluster) = Cluster::start() else { return };
+    let lab = Lab::within(&cluster);
+    lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
+    let server = lab.serve("");
+    assert_eq!(server.short("web.lab.test", "A"), "192.0.2.1");
+    await_retries(&lab, "dnsrecords");
+    assert_eq!(lines_with(&server, "dnsrecords"), 1);
+    server.process.wait_for_log("the CRD dnsrecords.extensions.gardener.cloud is not installed");
+
+    // A schema that lets anything in.
+    let shipped = std::fs::read_to_string(repository("deploy/crds/dnsrecord.yaml")).unwrap();
+    let mut crd: Value = serde_saphyr::from_str(&shipped).unwrap();
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    cluster.apply_crd(crd);
+    let began = Instant::now();
+    let odd = |name| record(name, "odd.lab.test", "A", &[]).with("spec.values", json!({"a": 1}));
+    lab.apply(odd("listed"));
+    lab.ready(&lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"])));
+    assert!(began.elapsed() < PROMISE);
+    eventually_eq(["web.lab.test A 192.0.2.1"], || lab.mirrors());
+
+    lab.apply(odd("watched"));
+    lab.apply(record("b", "b.lab.test", "A", &["192.0.2.3"]));
+    server.wait_for("b.lab.test", "A", "192.0.2.3");
+    for name in ["listed", "watched"] {
+        lab.event(&format!("{name} InvalidValue: it is skipped: spec.values: invalid type"));
+    }
+
+    cluster.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/dnsrecords.extensions.gardener.cloud");
+    eventually_eq(2, || lines_with(&server, "dnsrecords is off"));
+    assert_eq!(server.short("a.lab.test", "A"), "NXDOMAIN");
+    assert_eq!(server.short("web.lab.test", "A"), "192.0.2.1");
+}
+
+#[test]
+fn a_403_turns_off_one_source_until_the_right_is_granted() {
+    let Some(shared) = Lab::shared() else { return };
+    let lab = Lab::without_rights(shared.cluster);
+    let mut rules = documented_rules();
+    let is_for = |rule: &Value, resource: &str| rule["resources"][0] == resource;
+    rules
+        .as_array_mut()
+        .unwrap()
+        .retain(|rule| !is_for(rule, "ingresses") && !is_for(rule, "leases"));
+    lab.grant(&lab.namespace, &rules);
+    lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
+    let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"]));
+    let server = lab.serve("");
+    assert_eq!(server.short("a.lab.test", "A"), "192.0.2.2");
+    assert_eq!(server.short("web.lab.test", "A"), "NXDOMAIN");
+    await_retries(&lab, "ingresses");
+    assert_contains(&server.process.wait_for_log("ingresses is off"), "grant list and watch");
+    assert_contains(&server.process.wait_for_log("nothing is written"), "update on leases");
+    assert_eq!(lines_with(&server, "403"), 2);
+
+    lab.grant(&lab.namespace, &documented_rules());
+    let began = Instant::now();
+    server.wait_for("web.lab.test", "A", "192.0.2.1");
+    lab.ready(&path);
+    assert!(began.elapsed() < PROMISE);
+}
+
+#[test]
+fn a_refused_write_is_logged_once_and_made_up_for() {
+    let Some(lab) = Lab::shared() else { return };
+    let mut rules = documented_rules();
+    rules.as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "dnsrecords/status");
+    lab.grant(&lab.namespace, &rules);
+    let server = lab.serve("");
+    let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"]));
+    eventually_eq(true, || {
+        lab.writes().iter().filter(|write| write.ends_with("/status")).count() > 2
+    });
+    assert_eq!(lines_with(&server, "a write (status) failed"), 1);
+    assert_contains(&server.get("/metrics").1, r#"{what="status",result="error"}"#);
+    lab.grant(&lab.namespace, &documented_rules());
+    lab.ready(&path);
+}
+
+#[test]
+fn answers_outlast_the_api_server_and_catch_up_whole() {
+    let Some(cluster) = Cluster::start() else { return };
+    cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
+    let lab = Lab::within(&cluster);
+    // More than one page, so that a list can be half done.
+    let names: Vec<_> = (0..300).map(|index| format!("n{index:03}")).collect();
+    for name in &names {
+        let object = ingress(name, &[&format!("{name}.lab.test")], &[]).with("status", Value::Null);
+        lab.apply(object.annotated("target", "192.0.2.1"));
+    }
+    let doomed = lab.apply(ingress("doomed", &["doomed.lab.test"], &["192.0.2.1"]));
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "[kubernetes]\nmirror = false\n").unwrap();
+    let flags = format!("--config {}", config.path().display());
+    let running = lab.serve(&flags);
+    lab.ready(&lab.apply(record("old", "old.lab.test", "A", &["192.0.2.2"])));
+
+    cluster.stop_api_server();
+    running.process.wait_for_log("ingresses is failing and keeps what it has");
+    assert_eq!(running.short("doomed.lab.test", "A"), "192.0.2.1");
+    assert_eq!(running.get("/readyz").0, 200);
+    let starting = Zonelet::spawn(&mut lab.command(&flags));
+    starting.process.wait_for_log("ingresses is failing");
+    assert_eq!(starting.short("a.10.0.0.1.nip.io", "A"), "10.0.0.1");
+    assert_eq!(starting.short("n000.lab.test", "A"), "SERVFAIL");
+    assert_eq!(starting.get("/readyz").0, 503);
+
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let deadline = Instant::now() + PATIENCE;
+            while !is_done.load(Ordering::Relaxed) && Instant::now() < deadline {
+                for (name, address) in
+                    [("n000", "192.0.2.1"), ("n299", "192.0.2.1"), ("old", "192.0.2.2")]
+                {
+                    let name = format!("{name}.lab.test");
+                    assert_eq!(running.short(&name, "A"), address);
+                    assert!([address, "SERVFAIL"].contains(&&*starting.short(&name, "A")));
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+        cluster.start_api_server();
+        let began = Instant::now();
+        cluster.delete(&doomed);
+        let new = lab.apply(record("new", "new.lab.test", "A", &["192.0.2.3"]));
+        for server in [&running, &starting] {
+            server.wait_for("doomed.lab.test", "A", "NXDOMAIN");
+            server.wait_for("new.lab.test", "A", "192.0.2.3");
+        }
+        assert!(began.elapsed() < PROMISE);
+        lab.ready(&new);
+        is_done.store(true, Ordering::Relaxed);
+    });
+    assert_eq!(starting.get("/readyz").0, 200);
+    assert_eq!(lines_with(&running, "ingresses is failing"), 1);
+
+    // Frozen, it misses a deletion that only the next list can show.
+    running.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    cluster.stop_api_server();
+    cluster.start_api_server();
+    cluster.delete(&doomed.replace("doomed", &names[7]));
+    running.process.signal(nix::sys::signal::Signal::SIGCONT);
+    running.wait_for("n007.lab.test", "A", "NXDOMAIN");
+}
+
+#[test]
+fn retries_back_off() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    let server = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    let config = json!({
+        "clusters": [{"name": "down", "cluster": server}],
+        "contexts": [{"name": "down", "context": {"cluster": "down"}}],
+    });
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+    let mut command = Zonelet::command();
+    command.args(["--kubernetes", "--context", "down", "--source", "ingress"]);
+    let _server = Zonelet::spawn(command.env("KUBECONFIG", kubeconfig.path()));
+
+    listener.set_nonblocking(true).unwrap();
+    let hang_up = || drop(eventually("a try", || listener.accept()));
+    hang_up();
+    let began = Instant::now();
+    (0..4).for_each(|_| hang_up());
+    // Pauses of 0.25, 0.5, 1 and 2 s, each shortened by up to a quarter.
+    assert!(began.elapsed() > Duration::from_millis(2500));
+}
