@@ -1,3 +1,167 @@
-//! Time to ready, memory and latency with many Ingresses.
+//! Time to ready, memory and latency with many Ingresses, against a real API server. Linux only.
+//!
+//! `cargo bench --bench scale -- [--mirrors] [SIZE...]`
 
-fn main() {}
+#[path = "../../tests/support/cluster.rs"]
+mod cluster;
+mod probe;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use self::cluster::Cluster;
+use self::support::{Zonelet, eventually_eq, repository};
+
+const INGRESSES: &str = "/apis/networking.k8s.io/v1/namespaces/default/ingresses";
+const RECORDS: &str = "/apis/extensions.gardener.cloud/v1alpha1/namespaces/default/dnsrecords";
+const STARTS: usize = 5;
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().collect();
+    // `cargo test --all-targets` runs benchmarks too, but without this flag.
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        return;
+    }
+    let mut sizes: Vec<usize> = arguments.iter().filter_map(|text| text.parse().ok()).collect();
+    sizes.retain(|size| *size > 0);
+    if sizes.is_empty() {
+        sizes = vec![10, 1_000, 10_000];
+    }
+    sizes.sort();
+    let Some(cluster) = Cluster::start() else { return };
+
+    println!(
+        "| Ingresses | ready | resident | peak | CPU per change | write to watch | watch to answer |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    let mut count = 0;
+    for size in sizes {
+        create(&cluster, count..size);
+        count = size;
+        measure(&cluster, size, &size.to_string());
+    }
+    if arguments.iter().any(|argument| argument == "--mirrors") {
+        let report = mirror_all(&cluster, count);
+        measure(&cluster, count, &format!("{count} and their mirrors"));
+        println!("\n{report}");
+    }
+}
+
+fn host(index: usize) -> String {
+    format!("app-{index}.team-{}.lab.test", index % 100)
+}
+
+/// Ingresses as `kubectl apply` leaves them, with a copy of each in an annotation.
+fn create(cluster: &Cluster, indexes: Range<usize>) {
+    const THREADS: usize = 4;
+    let create_one = |index| {
+        let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+        let http = json!({"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]});
+        let mut ingress = json!({
+            "metadata": {"name": format!("app-{index}"), "labels": {"app": "shop", "tier": "web"}},
+            "spec": {
+                "ingressClassName": "nginx",
+                "rules": [{"host": host(index), "http": http}],
+                "tls": [{"hosts": [host(index)], "secretName": "certificate"}],
+            },
+        });
+        ingress["metadata"]["annotations"] =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": ingress.to_string()});
+        cluster.expect("POST", INGRESSES, &ingress);
+        set_address(cluster, index, "192.0.2.1");
+    };
+    std::thread::scope(|scope| {
+        for first in 0..THREADS {
+            let share = indexes.clone().skip(first).step_by(THREADS);
+            scope.spawn(move || share.for_each(create_one));
+        }
+    });
+}
+
+fn set_address(cluster: &Cluster, index: usize, address: &str) {
+    let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": address}]}}});
+    cluster.patch(&format!("{INGRESSES}/app-{index}/status"), &status);
+}
+
+/// A ready server, and how long it took to get there.
+fn start(cluster: &Cluster) -> (Zonelet, Duration) {
+    let mut command = Zonelet::command();
+    command.args(["--kubernetes", "--zone", "lab.test"]).env("KUBECONFIG", cluster.kubeconfig());
+    let began = Instant::now();
+    let server = Zonelet::spawn(&mut command);
+    probe::poll(Duration::from_millis(2), || server.get("/readyz").0 == 200);
+    (server, began.elapsed())
+}
+
+fn measure(cluster: &Cluster, size: usize, label: &str) {
+    let time_one_start = |_| {
+        let (mut server, took) = start(cluster);
+        assert_eq!(server.short(&host(size - 1), "A").split('.').count(), 4);
+        server.process.terminate();
+        took.as_secs_f64()
+    };
+    let ready = probe::median((0..STARTS).map(time_one_start).collect());
+    let (mut server, _) = start(cluster);
+    probe::await_rest(&server);
+    let changes = probe::changes(cluster, &server, size);
+    println!(
+        "| {label} | {:.0} ms | {:.1} MiB | {:.1} MiB | {:.2} ms | {:.2} ms | {:.2} ms |",
+        ready * 1e3,
+        probe::mebibytes(&server, "VmRSS:"),
+        probe::mebibytes(&server, "VmHWM:"),
+        changes.cpu * 1e3,
+        changes.to_watch * 1e3,
+        changes.to_answer * 1e3,
+    );
+    server.process.terminate();
+}
+
+/// Lets zonelet write all mirrors, and meanwhile times queries and a record of Gardener's.
+fn mirror_all(cluster: &Cluster, size: usize) -> String {
+    cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
+    let ((mut server, _), began) = (start(cluster), Instant::now());
+    let statuses = || {
+        let counter = r#"zonelet_cluster_writes_total{what="status",result="ok"} "#;
+        let metrics = server.get("/metrics").1;
+        metrics.lines().find_map(|line| line.strip_prefix(counter)?.parse().ok()).unwrap_or(0)
+    };
+    eventually_eq(true, || statuses() > 0_usize);
+
+    let asked = Instant::now();
+    let spec = json!({"type": "zonelet", "name": "api.lab.test", "recordType": "A", "values": ["192.0.2.1"]});
+    let path = cluster.apply(&json!({
+        "apiVersion": "extensions.gardener.cloud/v1alpha1", "kind": "DNSRecord",
+        "metadata": {"name": "api", "namespace": "default"}, "spec": spec,
+    }));
+    let state = || cluster.get(&path).unwrap()["status"]["lastOperation"]["state"].clone();
+    eventually_eq("Succeeded", state);
+    let record_took = asked.elapsed();
+
+    let mut queries = Vec::new();
+    while statuses() <= size {
+        queries.push(probe::query_time(&server));
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let (took, peak) = (began.elapsed(), probe::mebibytes(&server, "VmHWM:"));
+    let at_rest = probe::median(
+        (0..100)
+            .map(|_| {
+                std::thread::sleep(Duration::from_millis(100));
+                probe::query_time(&server)
+            })
+            .collect(),
+    );
+    server.process.terminate();
+    let succeeded = |it: &&Value| it["status"]["lastOperation"]["state"] == "Succeeded";
+    assert_eq!(cluster.list(RECORDS).iter().filter(succeeded).count(), size + 1);
+    format!(
+        "Writing {size} mirrors took {took:.0?}, with a peak of {peak:.1} MiB. Meanwhile a new \
+         DNSRecord succeeded in {record_took:.0?}, and a query took {:.2} ms ({:.2} ms at rest).",
+        probe::median(queries) * 1e3,
+        at_rest * 1e3,
+    )
+}

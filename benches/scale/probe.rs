@@ -1,0 +1,102 @@
+//! Measurements of a running server. Times are in seconds.
+
+use std::io::{BufRead, BufReader};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::support::{PATIENCE, Zonelet};
+use crate::{INGRESSES, host, set_address};
+
+const CHANGES: usize = 200;
+/// A tighter loop would take a core from the API server and from zonelet.
+const QUERY_PAUSE: Duration = Duration::from_micros(100);
+
+/// What one change of an address costs.
+pub struct Changes {
+    /// The mean CPU time of the threads that watch and write.
+    pub cpu: f64,
+    /// The median from sending the write until a bare watch has read it.
+    pub to_watch: f64,
+    /// The median from then until the new address is answered.
+    pub to_answer: f64,
+}
+
+pub fn changes(cluster: &Cluster, server: &Zonelet, size: usize) -> Changes {
+    let newest = cluster.get(&format!("{INGRESSES}?limit=1")).unwrap();
+    let version = newest["metadata"]["resourceVersion"].as_str().unwrap();
+    let url = format!("{INGRESSES}?watch=1&resourceVersion={version}");
+    let watch = cluster.send("GET", &url, &Value::Null).unwrap().into_body().into_reader();
+    let (seen, sightings) = mpsc::channel();
+    std::thread::spawn(move || {
+        BufReader::new(watch).lines().take(CHANGES).try_for_each(|_| seen.send(Instant::now()))
+    });
+
+    let cpu_before = cpu(server);
+    let (mut to_watch, mut to_answer) = (Vec::new(), Vec::new());
+    for _ in 0..CHANGES {
+        let index = fastrand::usize(..size);
+        let address = std::net::Ipv4Addr::from(10 << 24 | fastrand::u32(..1 << 24)).to_string();
+        let (name, began) = (host(index), Instant::now());
+        let answered = std::thread::scope(|scope| {
+            scope.spawn(|| set_address(cluster, index, &address));
+            poll(QUERY_PAUSE, || server.short(&name, "A") == address);
+            began.elapsed().as_secs_f64()
+        });
+        let watched = (sightings.recv().unwrap() - began).as_secs_f64();
+        to_watch.push(watched);
+        to_answer.push(answered - watched);
+        // Changes come apart, and each finds the server asleep.
+        std::thread::sleep(Duration::from_millis(40));
+    }
+    let cpu = (cpu(server) - cpu_before) / CHANGES as f64;
+    Changes { cpu, to_watch: median(to_watch), to_answer: median(to_answer) }
+}
+
+pub fn query_time(server: &Zonelet) -> f64 {
+    let began = Instant::now();
+    server.ask(&host(0), "A");
+    began.elapsed().as_secs_f64()
+}
+
+/// Waits until the controllers have made their first pass over all objects.
+pub fn await_rest(server: &Zonelet) {
+    let mut before = f64::MIN;
+    poll(Duration::from_millis(250), || {
+        cpu(server) - std::mem::replace(&mut before, cpu(server)) < 0.002
+    });
+}
+
+pub fn poll(pause: Duration, mut is_done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_done() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        std::thread::sleep(pause);
+    }
+}
+
+/// A field of `/proc/PID/status`.
+pub fn mebibytes(server: &Zonelet, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+    let value = status.split_once(field).unwrap().1.split_whitespace().next().unwrap();
+    value.parse::<f64>().unwrap() / 1024.0
+}
+
+/// Leaves out the UDP threads, whose work is the benchmark's own polling.
+fn cpu(server: &Zonelet) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.id())).unwrap();
+    let nanoseconds = threads.filter_map(|thread| {
+        let folder = thread.ok()?.path();
+        let read = |name| std::fs::read_to_string(folder.join(name)).ok();
+        read("comm").filter(|name| name.contains("async"))?;
+        read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
+    });
+    nanoseconds.sum::<f64>() / 1e9
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN)
+}
