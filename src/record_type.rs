@@ -53,6 +53,16 @@ impl RecordType {
         matches!(self, Self::CNAME | Self::SOA | Self::DNAME)
     }
 
+    /// For the types whose data ends in one name, where that starts.
+    pub fn target_offset(self) -> Option<usize> {
+        match self {
+            Self::NS | Self::CNAME | Self::DNAME | Self::PTR => Some(0),
+            Self::MX => Some(2),
+            Self::SRV => Some(6),
+            _ => None,
+        }
+    }
+
     /// Whether the type exists only in messages, never in zones (RFC 6895 section 3.1).
     pub fn is_meta(self) -> bool {
         matches!(self.0, 0 | 41 | 128..=255)

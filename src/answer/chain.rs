@@ -214,12 +214,8 @@ impl Chain<'_, '_> {
     /// Saves the asker a query by adding the stored addresses of the hosts that a set names, as
     /// far as they fit.
     fn add_addresses_of_targets(&mut self, set: Set<'_>) {
-        let target_at = match set.rtype() {
-            RecordType::NS => 0,
-            RecordType::MX => 2,
-            RecordType::SRV => 6,
-            _ => return,
-        };
+        let names_hosts = matches!(set.rtype(), RecordType::NS | RecordType::MX | RecordType::SRV);
+        let Some(target_at) = set.rtype().target_offset().filter(|_| names_hosts) else { return };
         let targets = || set.values().filter_map(|value| value.get(target_at..)).take(MAX_CHAIN);
         for (index, target) in targets().enumerate() {
             let is_repeat = targets().take(index).any(|other| other.eq_ignore_ascii_case(target));

@@ -73,15 +73,7 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
 fn satisfies(reply: &Message, rtype: RecordType, wanted: &[Vec<u8>]) -> bool {
     let of_type = reply.answers.iter().filter(|r| r.rtype == rtype || rtype == RecordType::ANY);
     let values: Vec<_> = of_type.map(|record| &record.value).collect();
-    let holds_name = matches!(
-        rtype,
-        RecordType::CNAME
-            | RecordType::DNAME
-            | RecordType::NS
-            | RecordType::PTR
-            | RecordType::MX
-            | RecordType::SRV
-    );
+    let holds_name = rtype.target_offset().is_some();
     let text = |value| rdata::to_text(rtype, value);
     let same = |a, b| if holds_name { text(a).eq_ignore_ascii_case(&text(b)) } else { a == b };
     reply.rcode() == Rcode::NOERROR

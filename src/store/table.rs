@@ -3,6 +3,7 @@
 //! Names and nodes lie in one arena, indexed by offsets, so a million names take no more than
 //! two allocations and a lookup touches about three cache lines.
 
+use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
@@ -296,8 +297,9 @@ impl TableBuilder {
                 report(odd, FlawKind::MixedTtls(first.ttl));
             }
             let value = |record: &Pending| &data[record.value.clone()];
-            set.sort_by_key(value);
-            let values = || set.chunk_by(|a, b| value(a) == value(b)).map(|same| value(&same[0]));
+            let order = |a: &Pending, b: &Pending| compare(first.rtype, value(a), value(b));
+            set.sort_by(order);
+            let values = || set.chunk_by(|a, b| order(a, b).is_eq()).map(|same| value(&same[0]));
             if first.rtype.is_singleton() && values().count() > 1 {
                 report(&last, FlawKind::SecondValue);
             } else if node::set_size(values()) > MAX_SET_SIZE {
@@ -312,6 +314,13 @@ impl TableBuilder {
         self.names.put(&self.owner, &self.scratch);
         self.current.clear();
     }
+}
+
+/// Values that differ only in the letter case of a name are the same.
+fn compare(rtype: RecordType, a: &[u8], b: &[u8]) -> Ordering {
+    let name_at = rtype.target_offset().unwrap_or(usize::MAX);
+    let fold = |(at, byte): (usize, &u8)| if at < name_at { *byte } else { byte.to_ascii_lowercase() };
+    a.iter().enumerate().map(fold).cmp(b.iter().enumerate().map(fold))
 }
 
 fn is_cut_type(rtype: RecordType) -> bool {

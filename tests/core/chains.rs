@@ -116,3 +116,10 @@ fn a_referral_whose_glue_does_not_fit_is_truncated() {
     assert!(hickory_proto::op::Message::from_vec(&reply).unwrap().metadata.truncation);
     assert_eq!(lab.ask("sub.one", "A").additionals.len(), 13);
 }
+
+#[test]
+fn targets_that_differ_only_in_case_are_one_record() {
+    let lab = Lab::new();
+    lab.file("one", "www CNAME b.example.\nwww CNAME B.example.\nm MX 65 x\nm MX 97 x\nm MX 65 X");
+    lab.expect(&["www.one CNAME b.example.", "m.one MX 65 x.one. 97 x.one."]);
+}

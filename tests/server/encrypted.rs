@@ -41,9 +41,8 @@ fn kdig_gets_the_same_answers_over_each_and_sees_a_renewal() {
             "+time=30",
             "+retry=0",
         ]);
-        command
-            .args([format!("+{transport}"), format!("+tls-ca={}", files.path(trusted).display())]);
-        let ran = run(command.arg("+tls-hostname=dns.lab").args(question.split(' ')));
+        command.arg(format!("+tls-ca={}", files.path(trusted).display())).arg("+tls-hostname=dns.lab");
+        let ran = run(command.arg(format!("+{transport}")).args(question.split(' ')));
         ran.stdout + &ran.stderr
     };
     for transport in ["tls", "https", "quic"] {
