@@ -56,6 +56,11 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is small and easy to build"
+    )]
+    drop(rustls::crypto::ring::default_provider().install_default());
     run(command).unwrap_or_else(|error| {
         match error.downcast_ref::<Diagnostic>() {
             _ if logging::is_json() => tracing::error!("{error:#}"),

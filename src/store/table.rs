@@ -319,7 +319,8 @@ impl TableBuilder {
 /// Values that differ only in the letter case of a name are the same.
 fn compare(rtype: RecordType, a: &[u8], b: &[u8]) -> Ordering {
     let name_at = rtype.target_offset().unwrap_or(usize::MAX);
-    let fold = |(at, byte): (usize, &u8)| if at < name_at { *byte } else { byte.to_ascii_lowercase() };
+    let fold =
+        |(at, byte): (usize, &u8)| if at < name_at { *byte } else { byte.to_ascii_lowercase() };
     a.iter().enumerate().map(fold).cmp(b.iter().enumerate().map(fold))
 }
 

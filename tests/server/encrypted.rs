@@ -41,7 +41,9 @@ fn kdig_gets_the_same_answers_over_each_and_sees_a_renewal() {
             "+time=30",
             "+retry=0",
         ]);
-        command.arg(format!("+tls-ca={}", files.path(trusted).display())).arg("+tls-hostname=dns.lab");
+        command
+            .arg(format!("+tls-ca={}", files.path(trusted).display()))
+            .arg("+tls-hostname=dns.lab");
         let ran = run(command.arg(format!("+{transport}")).args(question.split(' ')));
         ran.stdout + &ran.stderr
     };
