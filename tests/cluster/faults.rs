@@ -45,7 +45,7 @@ fn a_crd_may_come_late_hold_nonsense_and_go_again() {
     cluster.apply_crd(crd);
     let began = Instant::now();
     let odd = |name| record(name, "odd.lab.test", "A", &[]).with("spec.values", json!({"a": 1}));
-    lab.apply(odd("listed"));
+    let listed = lab.apply(odd("listed"));
     lab.ready(&lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"])));
     assert!(began.elapsed() < PROMISE);
     eventually_eq(["web.lab.test A 192.0.2.1"], || lab.mirrors());
@@ -57,6 +57,13 @@ fn a_crd_may_come_late_hold_nonsense_and_go_again() {
         lab.event(&format!("{name} InvalidValue: it is skipped: spec.values: invalid type"));
     }
 
+    assert_contains(&lab.error(&listed), "spec.values");
+    lab.ready(&lab.apply(record("c", "c.lab.test", "A", &["192.0.2.4"])));
+    let status = format!("{}/c/status", lab.records());
+    cluster.patch(&status, &json!({"status": {"lastOperation": "fine"}}));
+    lab.wait_for(&status, "/status/lastOperation/state", "Succeeded");
+
+    // This waits for the finalizers, those of the odd records too.
     cluster.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/dnsrecords.extensions.gardener.cloud");
     eventually_eq(2, || lines_with(&server, "dnsrecords is off"));
     assert_eq!(server.short("a.lab.test", "A"), "NXDOMAIN");

@@ -171,9 +171,11 @@ impl<'a> Lab<'a> {
         all
     }
 
-    /// Each Event as "object reason: message", sorted.
+    /// Each of zonelet's Events as "object reason: message", sorted.
     pub fn events(&self) -> Vec<String> {
-        let events = self.cluster.list(&format!("/api/v1/namespaces/{}/events", self.namespace));
+        let path =
+            format!("/api/v1/namespaces/{}/events?fieldSelector=source=zonelet", self.namespace);
+        let events = self.cluster.list(&path);
         let describe = |event: &Value| {
             let parts = [&event["involvedObject"]["name"], &event["reason"], &event["message"]];
             let [name, reason, message] = parts.map(|part| part.as_str().unwrap());

@@ -72,6 +72,7 @@ fn files_work_as_people_and_tools_save_them() {
             format!("\u{feff}{}", plain("crlf").replace('\n', "\r\n")).as_bytes(),
         ),
         ("joined.yaml", format!("{}---\n\u{feff}{}", plain("head"), plain("tail")).as_bytes()),
+        ("cr.yaml", format!("# old\n---\n{}", plain("cr")).replace('\n', "\r").as_bytes()),
         ("utf16.yaml", &utf16),
         ("flow.yaml", flow.as_bytes()),
         (
@@ -87,7 +88,9 @@ fn files_work_as_people_and_tools_save_them() {
     let (code, output) = check(files.path());
     assert!(code == Some(0) && !output.contains("warning:"), "{output}");
     let server = serve(files.path(), "");
-    for name in ["first", "last", "crlf", "head", "tail", "utf16", "flow", "one", "two", "typed"] {
+    for name in
+        ["first", "last", "crlf", "cr", "head", "tail", "utf16", "flow", "one", "two", "typed"]
+    {
         assert_eq!(server.short(&format!("{name}.lab.test"), "A"), "192.0.2.1", "{name}");
     }
     assert_eq!(ttl(&server, "flow.lab.test", "A"), 60);
@@ -211,7 +214,10 @@ fn check_names_the_file_the_line_and_the_cause() {
             good.replace("name: a", "labels: {}"),
             "a.yaml:1: error: this Ingress is skipped: give it a metadata.name",
         ),
-        ("a.yaml", good.replace("apiVersion", "version"), "add apiVersion: networking.k8s.io/v1"),
+        ("a.yaml", good.replace("apiVersion", "version"), "write apiVersion: networking.k8s.io/v1"),
+        ("a.yaml", good.replace("k8s.io", "k8.io"), "write apiVersion: networking.k8s.io/v1"),
+        ("a.yaml", good.replace("Ingress", "Ingres"), "write kind: Ingress"),
+        ("a.yaml", good.replace("kind", "Kind"), "write one such as Ingress"),
         ("a.yaml", listed, "a.yaml:4: error: DNSRecord default/r: spec.values holds \"::1\""),
         ("a.json", "{\n\"kind\": \"List\",\n\"items\": [,]}".into(), "a.json:3: error"),
         ("a.json", "[".repeat(100_000), "a.json:1: error"),

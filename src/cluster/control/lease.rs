@@ -111,7 +111,8 @@ impl Candidate {
                             "it is forbidden (403); grant get, create and update on leases"
                         }
                         api::NOT_FOUND => "its namespace is missing",
-                        _ => "the API server does not answer",
+                        0 => "the API server does not answer",
+                        _ => &failure.to_string(),
                     };
                     let news = format!("nothing is written without {lease}: {why}");
                     (api::backoff(failures, 2 * RENEW_EVERY), Err(news))

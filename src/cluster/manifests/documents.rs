@@ -24,7 +24,8 @@ pub(super) struct Contents {
 /// Each document is parsed by itself, so that a broken one leaves the others in force.
 pub(super) fn read(file: &str, text: &str, config: &Config) -> Contents {
     let mut reader = Reader { file, config, contents: Contents::default() };
-    for (line, document) in split(text) {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    for (line, document) in split(&text) {
         // YAML in flow style starts like JSON, so unless the name says JSON, both get their turn.
         let is_json = || {
             let mut values = serde_json::Deserializer::from_str(document).into_iter::<IgnoredAny>();
@@ -169,21 +170,12 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, line: u32, mut value: Value) {
-        let named = value["kind"].as_str().unwrap_or_default();
-        let is_named = |kind: &Kind| kind.names().kind.eq_ignore_ascii_case(named);
-        let Some(kind) = Kind::ALL.into_iter().find(is_named) else { return };
-        let Some(version) = value["apiVersion"].as_str() else {
-            let (kind, version) = (kind.names().kind, kind.api_version());
-            return self.error(line, &format!("this {kind} is skipped: add apiVersion: {version}"));
+        let kind = match recognize(&value) {
+            // Namespaces cost no rights here, so they are read even under a namespace filter.
+            Ok(Some(kind)) if kind == Kind::Namespace || kind.is_read(self.config) => kind,
+            Ok(_) => return,
+            Err(fix) => return self.error(line, &format!("this object is skipped: {fix}")),
         };
-        // Istio has a Gateway too, and Knative a Service.
-        let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-        let is_old_ingress = kind == Kind::Ingress && group == "extensions";
-        // Namespaces cost no rights here, so they are read even under a namespace filter.
-        let is_read = kind == Kind::Namespace || kind.is_read(self.config);
-        if !is_read || !is_old_ingress && !group.eq_ignore_ascii_case(kind.names().group) {
-            return;
-        }
         normalize(kind, &mut value);
         let name = kind.names().kind;
         match Object::parse(kind, &value.to_string(), self.config) {
@@ -201,6 +193,32 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+/// `None` for what is not zonelet's business, and an error for what was probably meant to be.
+fn recognize(object: &Value) -> Result<Option<Kind>, String> {
+    let text = |field| object[field].as_str().unwrap_or_default().trim();
+    let (named, version) = (text("kind"), text("apiVersion"));
+    let is_word = !named.is_empty() && named.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    if !is_word && !version.is_empty() && object["metadata"].is_object() {
+        return Err(format!("its kind is {named:?}; write one such as Ingress"));
+    }
+    let group = version.rsplit_once('/').map_or("", |(group, _)| group);
+    let typos = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase());
+    for kind in Kind::ALL {
+        let names = kind.names();
+        let is_old_ingress = kind == Kind::Ingress && group == "extensions";
+        let in_group = if is_old_ingress { 0 } else { typos(group, names.group) };
+        match (typos(named, names.kind), in_group) {
+            (0, 0) if !version.is_empty() => return Ok(Some(kind)),
+            (1, 0) if !version.is_empty() => return Err(format!("write kind: {}", names.kind)),
+            // Istio has a Gateway too, and Knative a Service.
+            (0, 3..) if group.contains('.') => return Ok(None),
+            (0, _) => return Err(format!("write apiVersion: {}", kind.api_version())),
+            _ => {}
+        }
+    }
+    Ok(None)
 }
 
 /// Fills in the namespace as kubectl would, and forgives missing quotes around a value such as a

@@ -46,7 +46,7 @@ pub(super) fn start(config: &Arc<Config>, context: &Context) -> anyhow::Result<(
     });
     let paths = config.manifests.clone();
     tokio::spawn(async move {
-        let mut told = BTreeSet::new();
+        let (mut told, mut counted) = (BTreeSet::new(), None);
         watcher.watch(paths.iter().cloned());
         loop {
             let mut diagnostics = tokio::task::block_in_place(|| {
@@ -54,6 +54,12 @@ pub(super) fn start(config: &Arc<Config>, context: &Context) -> anyhow::Result<(
                 watcher.watch(paths.iter().chain(&listing.folders).cloned());
                 manifests.load(listing, |file| watcher.is_being_written(file))
             });
+            if counted.replace(manifests.origins.len()) != Some(manifests.origins.len()) {
+                tracing::info!(
+                    "the manifests hold {} objects that zonelet reads",
+                    manifests.origins.len()
+                );
+            }
             // A broken file must not keep the server from turning ready.
             source.synced();
             if let Some(error) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {

@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use self::contract::{Operation, Phase, Request, Status};
 use super::hosts::{parse_alias, parse_host};
@@ -41,6 +42,9 @@ pub(in crate::cluster) struct Spec {
     pub zone: Option<Box<str>>,
     pub region: Option<Box<str>>,
     pub secret_ref: Option<SecretRef>,
+    /// Why the other fields, but for type and class, are missing.
+    #[serde(skip)]
+    unreadable: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -80,7 +84,10 @@ impl Mirror {
 
 impl DnsRecord {
     pub fn parse(json: &str, metadata: &Metadata, config: &Config) -> Result<Self, String> {
-        let Halves::<Spec, Status> { spec, status } = parse(json)?;
+        let (spec, status) = match parse::<Halves<Spec, Status>>(json) {
+            Ok(Halves { spec, status }) => (spec, status),
+            Err(_) => salvage(json)?,
+        };
         let annotation = |key| metadata.annotations.get(key);
         Ok(Self {
             request: annotation(contract::OPERATION).and_then(|text| Request::parse(text)),
@@ -153,7 +160,9 @@ impl Spec {
 
     fn claim(&self) -> Result<Claim, String> {
         let is_empty = |field: Option<&str>| field.is_some_and(str::is_empty);
-        if self.r#type.is_empty() {
+        if let Some(cause) = &self.unreadable {
+            return Err(format!("it is skipped: {cause}"));
+        } else if self.r#type.is_empty() {
             return Err("spec.type is missing; set it to one such as zonelet".into());
         } else if self.class().is_none() {
             return Err("spec.class must be garden, seed or shoot".into());
@@ -189,6 +198,20 @@ impl Spec {
         });
         Ok(Claim { zone: zone.transpose()?, ..Claim::new(name, rtype, ttl, Rank::Record, values) })
     }
+}
+
+/// Reads what it can of a record that does not parse, which still needs a status and must not be
+/// stuck with its finalizer. A status that makes no sense is written anew.
+fn salvage(json: &str) -> Result<(Spec, Status), String> {
+    let Halves::<Value, Value> { spec: fields, status } = parse(json)?;
+    let spec = parse::<Halves<Spec, Value>>(json).map(|halves| halves.spec);
+    let spec = spec.unwrap_or_else(|cause| Spec {
+        r#type: fields["type"].as_str().unwrap_or_default().into(),
+        class: fields["class"].as_str().map(Into::into),
+        unreadable: Some(cause.into()),
+        ..Spec::default()
+    });
+    Ok((spec, parse(&status.to_string()).unwrap_or_default()))
 }
 
 /// A name that Gardener accepts for a record of this type.
