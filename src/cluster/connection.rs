@@ -29,10 +29,6 @@ pub struct Connection {
 impl Connection {
     /// Reads the credentials. It does not contact the API server.
     pub(super) async fn open(config: &Config) -> anyhow::Result<Self> {
-        // rustls panics if several providers are built in and none is chosen.
-        #[cfg(feature = "tls")]
-        #[allow(deprecated, reason = "ring keeps the binary small and easy to build")]
-        drop(rustls::crypto::ring::default_provider().install_default());
         let (mut settings, in_pod) = credentials(config).await?;
         let is_local = is_loopback(&settings.cluster_url);
         let (may_write, write_choice) = choose(config.write, in_pod, is_local);

@@ -46,6 +46,8 @@ impl Cluster {
     /// A cluster of the test's own, or `None` if the test is skipped.
     pub fn start() -> Option<Self> {
         let (etcd, api_server_program) = (program("etcd")?, program("kube-apiserver")?);
+        #[allow(deprecated, reason = "it is the provider that the binary uses")]
+        drop(rustls::crypto::ring::default_provider().install_default());
         let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let cluster = Self {
