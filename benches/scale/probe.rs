@@ -1,6 +1,8 @@
 //! Measurements of a running server. Times are in seconds.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -34,7 +36,8 @@ pub fn changes(cluster: &Cluster, server: &Zonelet, size: usize) -> Changes {
         BufReader::new(watch).lines().take(CHANGES).try_for_each(|_| seen.send(Instant::now()))
     });
 
-    let cpu_before = cpu(server);
+    let mut meter = CpuMeter::default();
+    meter.read(server);
     let (mut to_watch, mut to_answer) = (Vec::new(), Vec::new());
     for _ in 0..CHANGES {
         let index = fastrand::usize(..size);
@@ -51,7 +54,7 @@ pub fn changes(cluster: &Cluster, server: &Zonelet, size: usize) -> Changes {
         // Changes come apart, and each finds the server asleep.
         std::thread::sleep(Duration::from_millis(40));
     }
-    let cpu = (cpu(server) - cpu_before) / CHANGES as f64;
+    let cpu = meter.read(server) / CHANGES as f64;
     Changes { cpu, to_watch: median(to_watch), to_answer: median(to_answer) }
 }
 
@@ -63,10 +66,8 @@ pub fn query_time(server: &Zonelet) -> f64 {
 
 /// Waits until the controllers have made their first pass over all objects.
 pub fn await_rest(server: &Zonelet) {
-    let mut before = f64::MIN;
-    poll(Duration::from_millis(250), || {
-        cpu(server) - std::mem::replace(&mut before, cpu(server)) < 0.002
-    });
+    let mut meter = CpuMeter::default();
+    poll(Duration::from_millis(250), || meter.read(server) < 0.002);
 }
 
 pub fn poll(pause: Duration, mut is_done: impl FnMut() -> bool) {
@@ -84,16 +85,24 @@ pub fn mebibytes(server: &Zonelet, field: &str) -> f64 {
     value.parse::<f64>().unwrap() / 1024.0
 }
 
-/// Leaves out the UDP threads, whose work is the benchmark's own polling.
-fn cpu(server: &Zonelet) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.id())).unwrap();
-    let nanoseconds = threads.filter_map(|thread| {
-        let folder = thread.ok()?.path();
-        let read = |name| std::fs::read_to_string(folder.join(name)).ok();
-        read("comm").filter(|name| name.contains("async"))?;
-        read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
-    });
-    nanoseconds.sum::<f64>() / 1e9
+/// Each thread's nanoseconds, kept apart because idle threads end.
+#[derive(Default)]
+struct CpuMeter(HashMap<PathBuf, f64>);
+
+impl CpuMeter {
+    /// The time since the last reading. It leaves out the UDP threads, whose work is the
+    /// benchmark's own polling.
+    fn read(&mut self, server: &Zonelet) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.id())).unwrap();
+        let nanoseconds = threads.filter_map(|thread| {
+            let folder = thread.ok()?.path();
+            let read = |name| std::fs::read_to_string(folder.join(name)).ok();
+            read("comm").filter(|name| name.contains("async"))?;
+            let total: f64 = read("schedstat")?.split(' ').next()?.parse().ok()?;
+            Some(total - self.0.insert(folder, total).unwrap_or(0.0))
+        });
+        nanoseconds.sum::<f64>() / 1e9
+    }
 }
 
 pub fn median(mut samples: Vec<f64>) -> f64 {

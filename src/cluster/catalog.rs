@@ -7,6 +7,7 @@ use super::config::Config;
 use super::kind::{Key, Kind};
 use super::object::{Body, Object};
 use super::sources::{self, Port};
+use super::verdicts::Verdicts;
 use crate::store::{Owner, Store};
 
 /// Something that an object refers to, by which it can be found.
@@ -41,6 +42,7 @@ impl Feed {
 pub(super) struct Catalog {
     pub config: Arc<Config>,
     pub store: Store,
+    pub verdicts: Verdicts,
     /// Set for manifests beside a cluster, whose owners must differ from their twins there.
     marks_owners: bool,
     objects: BTreeMap<Key, Box<Object>>,
@@ -53,7 +55,8 @@ pub(super) struct Catalog {
 impl Catalog {
     pub fn for_cluster(config: Arc<Config>, store: Store) -> Self {
         let (objects, links, current) = Default::default();
-        Self { config, store, marks_owners: false, objects, links, current }
+        let verdicts = Verdicts::new(store.clone());
+        Self { config, store, verdicts, marks_owners: false, objects, links, current }
     }
 
     pub fn for_manifests(config: Arc<Config>, store: Store) -> Self {

@@ -19,6 +19,7 @@ use crate::finding::Finding;
 /// Somebody is waiting at a terminal.
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
 const UNAUTHORIZED: u16 = 401;
+const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Checks access, rights and CRDs for `zonelet doctor`.
 pub async fn doctor(config: &Config) -> Vec<Finding> {
@@ -144,32 +145,35 @@ fn lacking(denied: &[(&Right, &str)], subject: &Value) -> Finding {
         let rules = scopes.entry(right.namespace.as_deref()).or_default();
         rules.entry((right.group, &right.resource)).or_default().push(verb);
     }
-    let (mut named, mut fix) =
-        (Vec::new(), "# As an admin, pipe this to: kubectl create -f -".to_owned());
+    // One list, since `---` between documents would not survive being shown indented.
+    let mut fix = "# As an admin, pipe this to: kubectl create -f -\n\
+                   apiVersion: v1\nkind: List\nitems:"
+        .to_owned();
+    let mut named = Vec::new();
     // A name of its own, so that it never replaces a role from an earlier run.
     let name = format!("zonelet-{:04x}", fastrand::u16(..));
     for (namespace, rules) in scopes {
         let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-        let place =
-            namespace.map(|name| format!(", namespace: {}", json!(name))).unwrap_or_default();
+        let field = namespace.map(|it| format!(", namespace: {}", json!(it))).unwrap_or_default();
         let head = |suffix| {
             format!(
-                "\n---\napiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}{suffix}\n\
-                 metadata: {{name: {name}{place}}}\n"
+                "\n- apiVersion: {RBAC}/v1\n  kind: {kind}{suffix}\n  \
+                 metadata: {{name: {name}{field}}}\n  "
             )
         };
         fix += &(head("") + "rules:");
         for ((group, resource), verbs) in rules {
             let verbs = verbs.join(", ");
             fix += &format!(
-                "\n- {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verbs}]}}"
+                "\n  - {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verbs}]}}"
             );
-            let place =
-                namespace.map(|name| format!(" in {}", Printable(name))).unwrap_or_default();
+            let place = namespace.map(|it| format!(" in {}", Printable(it))).unwrap_or_default();
             named.push(format!("{verbs} on {resource}{place}"));
         }
         fix += &head("Binding");
-        fix += &format!("roleRef: {{kind: {kind}, name: {name}}}\nsubjects: [{subject}]");
+        fix += &format!(
+            "roleRef: {{apiGroup: {RBAC}, kind: {kind}, name: {name}}}\n  subjects: [{subject}]"
+        );
     }
     Finding::problem("rights", format!("these credentials lack {}", named.join("; ")), fix)
 }

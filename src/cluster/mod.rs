@@ -19,6 +19,7 @@ mod rights;
 mod selector;
 mod sources;
 mod trouble;
+mod verdicts;
 mod view;
 mod watch;
 

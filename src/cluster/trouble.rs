@@ -61,11 +61,12 @@ impl Trouble {
     }
 }
 
-/// The object's invalid values, and those of its claims that are not served.
-pub(super) fn of(object: &Object, catalog: &Catalog, standings: &[Standing]) -> Vec<Trouble> {
+/// The fate of an object's claims; and as troubles, its invalid values and what is not served.
+pub(super) fn assess(object: &Object, catalog: &Catalog) -> (Vec<Standing>, Vec<Trouble>) {
+    let reading = sources::read(object, catalog);
+    let standings = catalog.verdicts.on(&catalog.owner(&object.key), &reading.claims);
     let unserved = standings.iter().filter(|standing| standing.is_trouble());
-    let mut troubles = Vec::new();
-    let invalid = sources::read(object, catalog).troubles.into_iter();
+    let (invalid, mut troubles) = (reading.troubles.into_iter(), Vec::new());
     for trouble in invalid.chain(unserved.map(Trouble::of_standing)) {
         if troubles.len() == MAX_PER_OBJECT {
             break;
@@ -73,5 +74,5 @@ pub(super) fn of(object: &Object, catalog: &Catalog, standings: &[Standing]) -> 
             troubles.push(trouble);
         }
     }
-    troubles
+    (standings, troubles)
 }

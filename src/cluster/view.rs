@@ -23,10 +23,11 @@ pub(super) struct View {
 
 impl View {
     pub fn new(client: kube::Client, config: Arc<Config>, store: &Store) -> Self {
+        // It subscribes first, so that no pass that a change starts gets verdicts from before it.
+        let catalog = Mutex::new(Catalog::for_cluster(config.clone(), store.clone()));
         let queue = Arc::new(Queue::default());
         let affected = queue.clone();
         store.subscribe(move |change| affected.add(change.owners.iter().filter_map(Key::of_owner)));
-        let catalog = Mutex::new(Catalog::for_cluster(config.clone(), store.clone()));
         Self { client, config, catalog, queue, changed: watch::Sender::new(()) }
     }
 

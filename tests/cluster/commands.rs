@@ -97,7 +97,13 @@ fn the_doctors_fix_grants_the_rights_that_are_missing() {
     let lacking = &findings(&lab, "rights")[0];
     assert_eq!(lacking["level"], "problem");
     assert_contains(lacking["message"].as_str().unwrap(), "patch on services/status");
-    lab.cluster.apply_yaml(lacking["fix"].as_str().unwrap());
+    // As copied from a terminal, where it is indented.
+    let pasted = tempfile::NamedTempFile::new().unwrap();
+    let fix = lacking["fix"].as_str().unwrap();
+    std::fs::write(&pasted, String::from_iter(fix.lines().map(|line| format!("    {line}\n"))))
+        .unwrap();
+    let Some(mut kubectl) = lab.cluster.kubectl() else { return };
+    support::succeed(kubectl.args(["create", "-f"]).arg(pasted.path()));
     eventually_eq("ok", || findings(&lab, "rights")[0]["level"].clone());
     let _server = lab.serve("");
     lab.barrier();

@@ -303,6 +303,20 @@ fn a_loser_names_the_winner_and_recovers_when_that_goes() {
 }
 
 #[test]
+fn verdicts_on_a_name_with_many_claims_stay_current() {
+    let Some(lab) = Lab::shared() else { return };
+    let alias = |index| record(&format!("r{index}"), "app.lab.test", "CNAME", &["lb.example.net"]);
+    let paths = Vec::from_iter((0..20).map(|index| lab.apply(alias(index))));
+    let _server = lab.serve("");
+    paths.iter().for_each(|path| drop(lab.ready(path)));
+    lab.apply(endpoint(
+        "text",
+        json!([{"dnsName": "app.lab.test", "recordType": "TXT", "targets": ["x"]}]),
+    ));
+    paths.iter().for_each(|path| assert_contains(&lab.error(path), "lost to DNSEndpoint"));
+}
+
+#[test]
 fn other_types_are_left_alone_and_other_classes_only_served() {
     let Some(lab) = Lab::shared() else { return };
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);

@@ -30,12 +30,10 @@ pub(super) struct Plan {
 impl Plan {
     /// `owes_status` carries a `reconcile` request over from a pass that failed halfway.
     pub fn make(key: &Key, catalog: &Catalog, is_leading: bool, owes_status: bool) -> Self {
-        let mut plan = Self::default();
         let object = catalog.get(key);
-        let standings = catalog.store.standings_of(&catalog.owner(key));
-        if let Some(object) = object {
-            plan.troubles = trouble::of(object, catalog, &standings);
-        }
+        let (standings, troubles) =
+            object.map(|it| trouble::assess(it, catalog)).unwrap_or_default();
+        let mut plan = Self { troubles, ..Self::default() };
         let is_ours = match object.map(|object| &object.body) {
             Some(Body::DnsRecord(record)) => record.is_handled(&catalog.config),
             _ => catalog.config.is_primary(),

@@ -76,7 +76,11 @@ impl Queue {
             state.memories.insert(key.clone(), memory.into());
         }
         if state.wanted.contains(&key) {
-            state.push(key);
+            // Its mirrors are finished before thousands of others are begun.
+            match key.kind {
+                Kind::Ingress => state.ingresses.push_front(key),
+                _ => state.push(key),
+            }
             self.has_work.notify_one();
         }
     }

@@ -215,8 +215,7 @@ impl Manifests {
         let mut diagnostics = Vec::new();
         for (key, (file, line)) in &self.origins {
             let Some(object) = self.catalog.get(key) else { continue };
-            let standings = self.catalog.store.standings_of(&self.catalog.owner(key));
-            for trouble in trouble::of(object, &self.catalog, &standings) {
+            for trouble in trouble::assess(object, &self.catalog).1 {
                 let message = format!("{key}: {}", trouble.message);
                 let diagnostic = match trouble.reason {
                     Reason::InvalidValue => Diagnostic::error(file.display(), message),
