@@ -1,0 +1,82 @@
+{{/* The text of zonelet.toml. */}}
+{{- define "zonelet.config" -}}
+{{- $v := .Values -}}
+{{- $k := $v.kubernetes -}}
+{{- $isV6 := contains ":" $v.listenAddress -}}
+{{- $cluster := dict
+  "enabled" true
+  "write" (ternary "on" "off" $k.write)
+  "sources" $k.sources
+  "namespaces" $k.namespaces
+  "selector" $k.selector
+  "ingress-classes" $k.ingressClasses
+  "dnsrecord-types" $k.dnsrecordTypes
+  "dnsrecord-classes" (splitList "," (include "zonelet.classes" .))
+  "mirror" $k.mirror
+  "fallback-addresses" $k.fallbackAddresses
+  "load-balancer-addresses" $k.loadBalancerAddresses
+  "load-balancer-selector" $k.loadBalancerSelector -}}
+{{- $config := dict
+  "listen" (list (printf (ternary "[%s]:%d" "%s:%d" $isV6) $v.listenAddress (int $v.ports.dns)))
+  "http" (printf "%s:%d" (ternary "[::]" "0.0.0.0" $isV6) (int $v.ports.http))
+  "drain" (printf "%ds" (int $v.drainSeconds))
+  "synthesize" $v.synthesize
+  "zones" $v.zones
+  "ns-addresses" ($v.nsAddresses | default (compact (list $v.service.clusterIP)))
+  "forward" $v.forward
+  "kubernetes" $cluster -}}
+{{- if $v.zoneFiles -}}
+{{- $_ := set $config "zone-files" (list "/etc/zonelet/zones") -}}
+{{- end -}}
+{{- $config = merge (deepCopy $v.config) (dict "dynamic" dict) | mergeOverwrite $config -}}
+{{- if $v.api.secretName -}}
+{{- $_ := set $config.dynamic "api-key-file" (print "/etc/zonelet/api/" $v.api.secretKey) -}}
+{{- end -}}
+{{- if $v.tsig.secretName -}}
+{{- $files := list -}}
+{{- range $v.tsig.secretKeys }}{{ $files = append $files (print "/etc/zonelet/tsig/" .) }}{{ end -}}
+{{- $_ := set $config.dynamic "tsig-key-files" $files -}}
+{{- end -}}
+{{- include "zonelet.toml" $config -}}
+{{- end }}
+
+{{/* Helm's own toToml writes 60 as 60.0, which is no TTL. */}}
+{{- define "zonelet.toml" -}}
+{{- range $key, $value := . -}}
+{{- if not (kindIs "map" $value) -}}
+{{ include "zonelet.tomlPair" (list $key $value) }}
+{{ end -}}
+{{- end -}}
+{{- range $name, $table := . -}}
+{{- if and (kindIs "map" $table) $table }}
+[{{ include "zonelet.tomlKey" $name }}]
+{{ range $key, $value := $table -}}
+{{ include "zonelet.tomlPair" (list $key $value) }}
+{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end }}
+
+{{- define "zonelet.tomlKey" -}}
+{{ ternary . (toJson .) (regexMatch "^[a-z-]+$" .) }}
+{{- end }}
+
+{{- define "zonelet.tomlPair" -}}
+{{- if kindIs "invalid" (last .) -}}
+{{- fail (printf "config: %q has no value; give it one or leave it out" (first .)) -}}
+{{- end -}}
+{{ include "zonelet.tomlKey" (first .) }} = {{ include "zonelet.tomlValue" (last .) }}
+{{- end }}
+
+{{- define "zonelet.tomlValue" -}}
+{{- $parts := list -}}
+{{- if kindIs "map" . -}}
+{{- range $key, $value := . }}{{ $parts = append $parts (include "zonelet.tomlPair" (list $key $value)) }}{{ end -}}
+{{ printf "{%s}" (join ", " $parts) }}
+{{- else if kindIs "slice" . -}}
+{{- range . }}{{ $parts = append $parts (include "zonelet.tomlValue" .) }}{{ end -}}
+[{{ join ", " $parts }}]
+{{- else -}}
+{{ toJson . }}
+{{- end -}}
+{{- end }}

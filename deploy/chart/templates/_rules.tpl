@@ -1,0 +1,87 @@
+{{/* The rights in each namespace that is read, as docs/kubernetes.md lists them. */}}
+{{- define "zonelet.sourceRules" -}}
+{{- $k := .Values.kubernetes -}}
+{{- $routes := list -}}
+{{- range list "httproute" "grpcroute" "tlsroute" -}}
+{{- if has . $k.sources }}{{ $routes = append $routes (print . "s") }}{{ end -}}
+{{- end -}}
+{{- if has "ingress" $k.sources }}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+{{- end }}
+{{- if or (has "service" $k.sources) $k.loadBalancerAddresses }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- if has "service" $k.sources }}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- if $routes }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gateways, {{ join ", " $routes }}], verbs: [list, watch]}
+{{- end }}
+{{- if and $routes (not $k.namespaces) }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- end }}
+{{- if has "dnsrecord" $k.sources }}
+- {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords], verbs: [list, watch]}
+{{- end }}
+{{- if has "dnsendpoint" $k.sources }}
+- {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch]}
+{{- end }}
+{{- if $k.write }}
+{{- /* Of two installs, the one with the class shoot writes all that is not a DNSRecord's status. */}}
+{{- $isPrimary := contains "shoot" (include "zonelet.classes" .) }}
+- {apiGroups: [""], resources: [events], verbs: [get, create]}
+{{- if has "dnsrecord" $k.sources }}
+{{- $mirrors := and $isPrimary $k.mirror (has "ingress" $k.sources) }}
+- {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords], verbs: [patch{{ if $mirrors }}, create, delete{{ end }}]}
+- {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords/status], verbs: [patch]}
+{{- end }}
+{{- if and $isPrimary (has "dnsendpoint" $k.sources) }}
+- {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints/status], verbs: [patch]}
+{{- end }}
+{{- if and $isPrimary $k.loadBalancerAddresses }}
+- {apiGroups: [""], resources: [services/status], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The rights in zonelet's own namespace. */}}
+{{- define "zonelet.ownRules" -}}
+{{- if .Values.kubernetes.write }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+{{- end }}
+{{- if or .Values.api.secretName .Values.tsig.secretName }}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
+{{- end }}
+{{- end }}
+
+{{/* A role and its binding. Takes (list $ NAME NAMESPACE RULES); no namespace means the cluster. */}}
+{{- define "zonelet.grant" -}}
+{{- $root := first . -}}
+{{- $name := index . 1 -}}
+{{- $namespace := index . 2 -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) -}}
+{{- $metadata := dict "name" $name "labels" (include "zonelet.selector" $root | fromYaml) -}}
+{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end -}}
+{{- with trim (last .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- nindent 2 . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ quote $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "zonelet.name" $root | quote }}
+    namespace: {{ quote $root.Release.Namespace }}
+{{- end }}
+{{- end }}

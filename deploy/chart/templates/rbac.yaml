@@ -1,0 +1,13 @@
+{{- if not .Values.registrationOnly }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "zonelet.metadata" (list . "") | nindent 2 }}
+{{- $name := include "zonelet.name" . }}
+{{- include "zonelet.grant" (list . $name .Release.Namespace (include "zonelet.ownRules" .)) }}
+{{- /* Gardener installs one release name twice in a cluster, so the namespace is in the name. */}}
+{{- $wideName := printf "zonelet:%s:%s" .Release.Namespace $name }}
+{{- range uniq .Values.kubernetes.namespaces | default (list "") }}
+{{- include "zonelet.grant" (list $ $wideName . (include "zonelet.sourceRules" $)) }}
+{{- end }}
+{{- end }}
