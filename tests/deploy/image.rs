@@ -1,0 +1,121 @@
+//! The image that `scripts/package` built. `ZONELET_TEST_IMAGE` is the path of its archive.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::chart::*;
+use crate::cluster::Cluster;
+use crate::network::Network;
+use crate::pod::SERVICE_ACCOUNT;
+use crate::support::*;
+use crate::unless_skipped;
+
+const MAX_SIZE: u64 = 20_000_000;
+
+/// A container of the image, in a store and a network of its own.
+struct Container {
+    archive: PathBuf,
+    store: TempDir,
+    network: Network,
+}
+
+impl Container {
+    fn new() -> Option<Self> {
+        let Some(archive) = std::env::var_os("ZONELET_TEST_IMAGE") else {
+            skip("ZONELET_TEST_IMAGE, the archive that `scripts/package image` writes");
+            return None;
+        };
+        program("buildah")?;
+        let (archive, store) = (fs::canonicalize(archive).unwrap(), TempDir::new().unwrap());
+        let container = Self { archive, store, network: Network::new(false)? };
+        let source = format!("docker-archive:{}", container.archive.display());
+        succeed(container.buildah().args(["from", "--name", "it", &source]));
+        Some(container)
+    }
+
+    /// In a process namespace of its own, so that the container ends with it.
+    fn buildah(&self) -> Command {
+        let mut command = self.network.command(program("unshare").unwrap());
+        command.args(["--pid", "--kill-child", "--mount-proc"]).arg(program("buildah").unwrap());
+        command.args(["--storage-driver", "vfs", "--root"]).arg(self.store.path().join("root"));
+        command.arg("--runroot").arg(self.store.path().join("run"));
+        command
+    }
+
+    fn config(&self) -> Value {
+        let details = succeed(self.buildah().args(["inspect", "it"]));
+        serde_json::from_str::<Value>(&details).unwrap()["OCIv1"]["config"].take()
+    }
+
+    /// Runs the image's own command.
+    fn start(&self, options: &[String]) -> Process {
+        let (config, mut command) = (self.config(), self.buildah());
+        command.args(["run", "--isolation", "chroot"]).args(options).args(["it", "--"]);
+        command.args(each(&config["Entrypoint"]).chain(each(&config["Cmd"])).map(text));
+        let process = Process::spawn(&mut command);
+        process.wait_for_log("DNS on");
+        process
+    }
+}
+
+#[test]
+fn it_is_one_small_file_that_answers_without_root() {
+    unless_skipped(|| {
+        let container = Container::new()?;
+        let size = fs::metadata(&container.archive).unwrap().len();
+        assert!(size < MAX_SIZE, "the image has {size} bytes");
+        let root = PathBuf::from(succeed(container.buildah().args(["mount", "it"])).trim());
+        let files = fs::read_dir(&root).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(Vec::from_iter(files), ["zonelet"]);
+        // Its user may then write nowhere, which is as good as a read-only root.
+        assert_eq!(container.config()["User"], "65532:65532");
+
+        let _server = container.start(&[]);
+        container.network.add_address("203.0.113.1");
+        for transport in ["+notcp", "+tcp"] {
+            let query = format!("@203.0.113.1 -p 1053 {transport} app.172.17.0.1.nip.io");
+            assert_eq!(container.network.dig(&query), "172.17.0.1");
+        }
+        program("curl")?;
+        eventually_eq("200", || {
+            container.network.status("http://203.0.113.1:8053/readyz").unwrap()
+        });
+        Some(())
+    });
+}
+
+/// Gardener gives pods the API server by name, and a static glibc cannot load resolver modules.
+#[test]
+fn it_resolves_the_api_servers_name() {
+    unless_skipped(|| {
+        let (container, cluster) = (Container::new()?, Cluster::shared()?);
+        let _resolver = container.network.name_server("203.0.113.53", &[]);
+        let resolv_conf = temporary("nameserver 203.0.113.53\n");
+        let account = TempDir::new().unwrap();
+        for (name, content) in crate::pod::account_files(cluster, "default", "default") {
+            fs::write(account.path().join(name), content).unwrap();
+        }
+        succeed(
+            Command::new("chmod").args(["-R", "a+rX"]).args([account.path(), resolv_conf.path()]),
+        );
+
+        // A connection to this address can only come from the answer for the name.
+        container.network.add_address("203.0.113.7");
+        let mut listener = container.network.command(program("openssl")?);
+        listener.args(["s_server", "-nocert", "-www", "-state", "-accept", "203.0.113.7:6443"]);
+        let listener = Process::spawn(&mut listener);
+        let _server = container.start(&[
+            format!("--volume={}:/etc/resolv.conf:ro", resolv_conf.path().display()),
+            format!("--volume={}:{SERVICE_ACCOUNT}:ro", account.path().display()),
+            "--env=ZONELET_KUBERNETES=true".into(),
+            "--env=KUBERNETES_SERVICE_HOST=api.203.0.113.7.nip.io".into(),
+            "--env=KUBERNETES_SERVICE_PORT=6443".into(),
+        ]);
+        listener.wait_for_log("SSL_accept");
+        Some(())
+    });
+}

@@ -1,0 +1,55 @@
+//! `scripts/package`, short of compiling, and the versions in what it packages.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::chart::*;
+use crate::support::*;
+use crate::unless_skipped;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[test]
+fn the_packaged_chart_has_the_crates_version() {
+    unless_skipped(|| {
+        let checkout = TempDir::new().unwrap();
+        let parts = ["scripts", "deploy", "Cargo.toml"].map(repository);
+        succeed(Command::new("cp").arg("-R").args(parts).arg(checkout.path()));
+        let path = format!("{}:/usr/bin:/bin", program("helm")?.parent().unwrap().display());
+        let mut package = Command::new("bash");
+        package.current_dir(&checkout).env("PATH", path).args(["scripts/package", "chart"]);
+        succeed(&mut package);
+        let archive = checkout.path().join(format!("dist/zonelet-{VERSION}.tgz"));
+        succeed(helm()?.args(["lint", "--strict"]).arg(&archive));
+        let rendered = succeed(helm()?.args(["template", "zonelet"]).arg(&archive));
+        assert_contains(&rendered, &format!("image: \"zonelet:{VERSION}\""));
+        Some(())
+    });
+}
+
+#[test]
+fn the_examples_name_the_crates_version() {
+    let registrations = ["extension", "standalone-extension", "controller-registration"];
+    for name in
+        registrations.map(|name| format!("gardener/{name}")).iter().chain([&"sidecar".into()])
+    {
+        let example = fs::read_to_string(repository(&format!("deploy/{name}.yaml"))).unwrap();
+        assert_contains(&example, &format!("zonelet:{VERSION}\n"));
+    }
+}
+
+#[test]
+fn bad_options_are_named() {
+    for (arguments, message) in [
+        ("imag", "is no step or option"),
+        ("--tool=podman", "takes docker or buildah"),
+        ("--repository example.com:5000/zonelet:1", "takes no tag"),
+        ("--platform", "needs a value"),
+    ] {
+        let ran = run(Command::new(repository("scripts/package")).args(arguments.split(' ')));
+        assert_eq!(ran.code, Some(1));
+        assert_contains(&ran.stderr, message);
+    }
+}

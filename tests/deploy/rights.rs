@@ -1,0 +1,81 @@
+//! The chart grants what the binary says that it needs, and no more.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::chart::*;
+use crate::cluster::{Cluster, path_of};
+use crate::support::*;
+use crate::unless_skipped;
+
+/// Each right that some roles hold, as "namespace group resource verb".
+fn rights(objects: &[Value]) -> BTreeSet<String> {
+    let mut rights = BTreeSet::new();
+    for role in objects {
+        let namespace = role["metadata"]["namespace"].as_str().unwrap_or("*");
+        for rule in each(&role["rules"]) {
+            for group in each(&rule["apiGroups"]).map(text) {
+                for resource in each(&rule["resources"]).map(text) {
+                    let right = |verb| format!("{namespace} {group} {resource} {}", text(verb));
+                    rights.extend(each(&rule["verbs"]).map(right));
+                }
+            }
+        }
+    }
+    rights
+}
+
+#[test]
+fn roles_hold_just_the_rights_that_doctor_asks_for() {
+    unless_skipped(|| {
+        let cluster = Cluster::start()?;
+        install_crds(&cluster, &["gardener-dnsrecords", "external-dns-dnsendpoints"])?;
+        for plural in ["gateways", "httproutes", "grpcroutes", "tlsroutes"] {
+            install_crds(&cluster, &[&format!("gateway-api-{plural}")])?;
+        }
+        let balancer = ["192.0.2.1"];
+        for kubernetes in [
+            json!({}),
+            json!({"write": false}),
+            json!({"mirror": false, "loadBalancerAddresses": balancer}),
+            json!({"sources": ["dnsrecord"], "loadBalancerAddresses": balancer}),
+            json!({"sources": ["ingress", "tlsroute"]}),
+            json!({"dnsrecordClasses": ["garden"], "loadBalancerAddresses": balancer}),
+            json!({"namespaces": ["default", "kube-public", "default"]}),
+        ] {
+            let values = json!({"kubernetes": kubernetes});
+            let release = Release::apply(&cluster, "zonelet", &fresh_namespace(), &values)?;
+            let pod = release.pod(&cluster)?;
+            let missing = || {
+                let report = run(&mut pod.exec(&["doctor", "--json", "--http=off"])).stdout;
+                let report: Value = serde_json::from_str(&report).unwrap();
+                let finding = each(&report["findings"]).find(|it| it["check"] == "rights").unwrap();
+                rights(&documents(finding["fix"].as_str().unwrap_or_default()))
+            };
+            eventually_eq(BTreeSet::new(), missing);
+            for binding in release.all("ClusterRoleBinding").chain(release.all("RoleBinding")) {
+                cluster.delete(&path_of(binding));
+            }
+            eventually_eq(rights(&release.objects), missing);
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn keys_add_only_config_maps_of_the_own_namespace() {
+    unless_skipped(|| {
+        let granted = |values| Some(rights(&Release::render("zonelet", "dns", &values)?.objects));
+        let usual = granted(json!({}))?;
+        let verbs = ["create", "delete", "get", "list", "update", "watch"];
+        for feature in ["api", "tsig"] {
+            let with_keys = granted(json!({feature: {"secretName": "keys"}}))?;
+            let added = Vec::from_iter(with_keys.difference(&usual).cloned());
+            assert_eq!(added, verbs.map(|verb| format!("dns  configmaps {verb}")));
+            assert!(with_keys.iter().all(|right| !right.contains("secrets")));
+        }
+        assert!(granted(json!({"kubernetes": {"sources": [], "write": false}}))?.is_empty());
+        Some(())
+    });
+}
