@@ -4,6 +4,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -16,7 +17,14 @@ fn lines_with(server: &Zonelet, part: &str) -> usize {
     server.process.log().lines().filter(|line| line.contains(part)).count()
 }
 
-/// Waits until zonelet has tried to list a resource several times more.
+fn rules_without(resources: &[&str]) -> Value {
+    let mut rules = documented_rules();
+    let is_kept = |rule: &Value| !resources.iter().any(|name| rule["resources"][0] == *name);
+    rules.as_array_mut().unwrap().retain(is_kept);
+    rules
+}
+
+/// Waits until zonelet has tried to list a resource once more.
 fn await_retries(lab: &Lab<'_>, plural: &str) {
     let tries = || {
         let requests = lab.cluster.requests_by(&lab.namespace, "zonelet");
@@ -74,13 +82,7 @@ fn a_crd_may_come_late_hold_nonsense_and_go_again() {
 fn a_403_turns_off_one_source_until_the_right_is_granted() {
     let Some(shared) = Lab::shared() else { return };
     let lab = Lab::without_rights(shared.cluster);
-    let mut rules = documented_rules();
-    let is_for = |rule: &Value, resource: &str| rule["resources"][0] == resource;
-    rules
-        .as_array_mut()
-        .unwrap()
-        .retain(|rule| !is_for(rule, "ingresses") && !is_for(rule, "leases"));
-    lab.grant(&lab.namespace, &rules);
+    lab.grant(&lab.namespace, &rules_without(&["ingresses", "leases"]));
     lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
     let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"]));
     let server = lab.serve("");
@@ -101,9 +103,7 @@ fn a_403_turns_off_one_source_until_the_right_is_granted() {
 #[test]
 fn a_refused_write_is_logged_once_and_made_up_for() {
     let Some(lab) = Lab::shared() else { return };
-    let mut rules = documented_rules();
-    rules.as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "dnsrecords/status");
-    lab.grant(&lab.namespace, &rules);
+    lab.grant(&lab.namespace, &rules_without(&["dnsrecords/status"]));
     let server = lab.serve("");
     let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"]));
     eventually_eq(true, || {
@@ -173,13 +173,17 @@ fn answers_outlast_the_api_server_and_catch_up_whole() {
     assert_eq!(starting.get("/readyz").0, 200);
     assert_eq!(lines_with(&running, "ingresses is failing"), 1);
 
-    // Frozen, it misses a deletion that only the next list can show.
-    running.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    // Frozen, it misses a deletion that only the next list can show, and loses a right.
+    drop(starting);
+    running.process.signal(Signal::SIGSTOP);
+    lab.grant(&lab.namespace, &rules_without(&["dnsrecords"]));
     cluster.stop_api_server();
     cluster.start_api_server();
     cluster.delete(&doomed.replace("doomed", &names[7]));
-    running.process.signal(nix::sys::signal::Signal::SIGCONT);
+    running.process.signal(Signal::SIGCONT);
     running.wait_for("n007.lab.test", "A", "NXDOMAIN");
+    (0..2).for_each(|_| await_retries(&lab, "dnsrecords"));
+    assert_eq!(running.short("new.lab.test", "A"), "192.0.2.3");
 }
 
 #[test]

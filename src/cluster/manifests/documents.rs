@@ -13,6 +13,8 @@ use crate::diagnostic::Diagnostic;
 
 /// The most scalars, lists and maps in one YAML document, with aliases expanded.
 const MAX_NODES: usize = 2_000_000;
+/// The most of those that aliases may add. A few lines of aliases can otherwise fill the memory.
+const MAX_ALIASED_NODES: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Contents {
@@ -116,6 +118,9 @@ impl Reader<'_> {
                     max_events: 2 * MAX_NODES,
                     enforce_alias_anchor_ratio: false,
                 },
+                alias_limits: serde_saphyr::alias_limits! {
+                    max_total_replayed_events: MAX_ALIASED_NODES,
+                },
                 // As in kubectl. Charts often repeat a label.
                 duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
                 strict_booleans: true,
@@ -137,7 +142,7 @@ impl Reader<'_> {
 
     fn syntax_error(&mut self, line: u32, format: &str, cause: &str) {
         // The parser's own line number counts from the document, not the file.
-        let cause = cause.rsplit_once(" at line ").map_or(cause, |(cause, _)| cause);
+        let cause = cause.split_once(" at line ").map_or(cause, |(cause, _)| cause);
         self.error(
             line,
             &format!("this document is skipped, as it is not valid {format}: {cause}"),
