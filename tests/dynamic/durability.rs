@@ -1,0 +1,226 @@
+//! Nothing acknowledged is lost from the data folder.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::lab::{Api, Folder, SECRET, replace, start};
+use crate::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, update};
+use crate::support::{
+    Process, Zonelet, assert_contains, eventually_eq, program, run, skip, succeed, zonelet,
+};
+
+#[test]
+fn everything_comes_back_after_a_restart() {
+    let (server, api, folder) = start("");
+    for zone in ["a.test.", "gone.test.", "sub.a.test."] {
+        api.create_zone(zone);
+    }
+    let mut set = replace("w.a.test.", "TXT", &[r#""a\; é" "b""#, "\"off\""]);
+    set["records"][1]["disabled"] = true.into();
+    set["comments"] = json!([{ "content": "why", "account": "who" }]);
+    api.patch("a.test", &[set]);
+    api.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
+    api.create_key("made");
+    api.set_metadata("a.test", "X-NOTE", &["kept"]);
+    api.expect(204, "DELETE", "zones/gone.test", &Value::Null);
+    let paths = ["zones/a.test", "zones/sub.a.test", "zones/a.test/metadata", "tsigkeys/made"];
+    let before = paths.map(|path| api.get(path));
+    drop(server);
+
+    let server = folder.serve();
+    assert_eq!(paths.map(|path| Api(server.http).get(path)), before);
+    assert_eq!(before[3]["key"], SECRET);
+    assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
+    assert_eq!(server.ask("w.a.test", "TXT").answers.len(), 1);
+    assert_eq!(server.short("gone.test", "SOA"), "REFUSED");
+    let mode = fs::metadata(folder.path("data/records.redb")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o077, 0);
+    drop(server);
+
+    // A zone that leaves the config keeps its records for when it returns.
+    let config = fs::read(folder.path("zonelet.toml")).unwrap();
+    folder.write("zonelet.toml", "");
+    folder.serve().process.wait_for_log("--zone lab.test would serve them");
+    folder.write("zonelet.toml", config);
+    assert_eq!(folder.serve().short("w.lab.test", "A"), "10.0.0.1");
+}
+
+/// Each write sets two names, so that half a write would show.
+#[test]
+fn sigkill_at_random_moments_loses_nothing_acknowledged() {
+    let folder = Folder::with_config("");
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut acknowledged = Vec::new();
+    for round in 0..12 {
+        // The first rounds also hit the making of the database.
+        let starting = Process::spawn(&mut folder.command());
+        std::thread::sleep(std::time::Duration::from_micros(random.u64(..30_000)));
+        drop(starting);
+
+        let (server, count) = (folder.serve(), AtomicUsize::new(0));
+        let write_until_killed = |writer: usize| {
+            let ids = (0..).map(|n| format!("r{round}-w{writer}-{n}"));
+            let is_acknowledged = |id: &String| {
+                let names = ["a", "b"].map(|half| format!("{half}.{id}.lab.test."));
+                count.fetch_add(1, Ordering::Relaxed);
+                if writer == 0 {
+                    let changes = names.map(|name| add_address(&name, [10, 0, 0, 1]));
+                    return send_signed(server.dns, &update("lab.test", &[], &changes))
+                        == Some(NOERROR);
+                }
+                let sets = names.map(|name| replace(&name, "A", &["10.0.0.1"]));
+                Api(server.http).try_patch("lab.test", &sets).status == 204
+            };
+            ids.take_while(is_acknowledged).collect::<Vec<_>>()
+        };
+        std::thread::scope(|scope| {
+            let writers = [0, 1, 2].map(|writer| scope.spawn(move || write_until_killed(writer)));
+            let enough = random.usize(8..30);
+            eventually_eq(true, || count.load(Ordering::Relaxed) >= enough);
+            server.process.signal(Signal::SIGKILL);
+            acknowledged.extend(writers.into_iter().flat_map(|writer| writer.join().unwrap()));
+        });
+    }
+    let records = Api(folder.serve().http).records("lab.test");
+    let half = |prefix| records.iter().filter_map(|r| r.strip_prefix(prefix)).collect::<Vec<_>>();
+    assert_eq!(half("a."), half("b."));
+    assert!(acknowledged.len() >= 60);
+    for id in acknowledged {
+        assert!(records.contains(&format!("a.{id}.lab.test. A 10.0.0.1")), "{id} is lost");
+    }
+}
+
+#[test]
+fn a_full_disk_refuses_writes_until_there_is_room() {
+    let Some(unshare) = program("unshare") else { return };
+    let folder = Folder::with_config("");
+    fs::create_dir(folder.path("data")).unwrap();
+    let on_small_disk = || {
+        let mut command = Command::new(&unshare);
+        let script = "mount -t tmpfs -o size=4m small data && exec \"$@\"";
+        command.current_dir(folder.path("")).args(["-rm", "sh", "-c", script, "sh"]);
+        command
+    };
+    if run(on_small_disk().arg("true")).code != Some(0) {
+        return skip("a mount namespace");
+    }
+    let (inner, mut command) = (folder.command(), on_small_disk());
+    command.arg(inner.get_program()).args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(key, value)| Some((key, value?))));
+    let server = Zonelet::spawn(&mut command).ready();
+    let api = Api(server.http);
+    let disk = std::path::PathBuf::from(format!("/proc/{}/cwd/data", server.process.id()));
+
+    let text = format!("\"{}\"", "x".repeat(30_000));
+    let write = |n: usize| {
+        api.try_patch("lab.test", &[replace(&format!("n{n}.lab.test."), "TXT", &[&text])])
+    };
+    assert_eq!(write(0).status, 204);
+    fs::write(disk.join("filler"), vec![1; 4 << 20]).unwrap_err();
+    let (failed, response) =
+        (1..200).map(|n| (n, write(n))).find(|(_, r)| r.status != 204).unwrap();
+    assert_eq!(response.status, 500);
+    assert_contains(&response.text, "No space left");
+    let big = record("u.lab.test", 65280, 1, 60, &[7; 40_000]);
+    assert_eq!(send_signed(server.dns, &update("lab.test", &[], &[big])), Some(SERVFAIL));
+    assert_eq!(server.short(&format!("n{failed}.lab.test"), "TXT"), "NXDOMAIN");
+    assert_eq!(server.ask("n0.lab.test", "TXT").answers.len(), 1);
+    assert_contains(&server.get("/metrics").1, "zonelet_storage_failures_total 2");
+
+    fs::remove_file(disk.join("filler")).unwrap();
+    assert_eq!(write(failed).status, 204);
+    fs::copy(disk.join("records.redb"), folder.path("data/records.redb")).unwrap();
+    assert_eq!(Api(folder.serve().http).records("lab.test").len(), failed + 1);
+}
+
+#[track_caller]
+fn assert_refuses_to_start(folder: &Folder, cause: &str) {
+    let before = fs::read(folder.path("data/records.redb")).unwrap();
+    let serve = folder.command();
+    let mut check = zonelet();
+    check.current_dir(folder.path("")).arg("check").args(serve.get_args().skip(1));
+    for mut command in [check, serve] {
+        let mut process = Process::spawn(&mut command);
+        assert_eq!(process.wait(), Some(1));
+        assert_contains(&process.log(), "records.redb");
+        assert_contains(&process.log(), cause);
+    }
+    assert!(fs::read(folder.path("data/records.redb")).unwrap().len() >= before.len());
+}
+
+#[test]
+fn a_damaged_file_stops_the_start() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let (mut server, api, folder) = start("");
+        api.patch("lab.test", &[replace("first.lab.test.", "A", &["10.0.0.1"])]);
+        api.patch("lab.test", &[replace("last.lab.test.", "A", &["10.77.77.77"])]);
+        server.process.signal(signal);
+        server.process.wait();
+        let sound = fs::read(folder.path("data/records.redb")).unwrap();
+        let mut one_digit = sound.clone();
+        for at in (0..sound.len()).filter(|&at| sound[at..].starts_with(b"10.77.77.77")) {
+            one_digit[at + 3] = b'6';
+        }
+        let no_header = [&[0; 512], &sound[512..]].concat();
+        for damaged in [one_digit, no_header, sound[..5000].into(), b"text".into(), Vec::new()] {
+            folder.write("data/records.redb", damaged);
+            assert_refuses_to_start(&folder, "restore a backup");
+        }
+        folder.write("data/records.redb", &sound);
+        let mut check = zonelet();
+        succeed(
+            check
+                .current_dir(folder.path(""))
+                .arg("check")
+                .args(folder.command().get_args().skip(1)),
+        );
+        assert!(fs::read(folder.path("data/records.redb")).unwrap() == sound, "check wrote to it");
+        assert_eq!(folder.serve().short("last.lab.test", "A"), "10.77.77.77");
+    }
+}
+
+/// The file is written here as the docs describe it, so that the format cannot drift unnoticed.
+#[test]
+fn format_1_is_read_and_a_later_one_is_refused() {
+    let folder = Folder::with_config("");
+    fs::create_dir(folder.path("data")).unwrap();
+    let write_with_version = |version: u32| {
+        let database = redb::Database::create(folder.path("data/records.redb")).unwrap();
+        let transaction = database.begin_write().unwrap();
+        let table = |name| transaction.open_table(redb::TableDefinition::<&str, &str>::new(name));
+        let meta = redb::TableDefinition::<&str, u32>::new("meta");
+        transaction.open_table(meta).unwrap().insert("format", version).unwrap();
+        let header =
+            r#"{"own_zone":false,"kind":"Master","account":"me","metadata":{"X-A":["b"]}}"#;
+        table("zones").unwrap().insert("lab.test.", header).unwrap();
+        let key = json!({ "algorithm": "hmac-md5", "secret": SECRET }).to_string();
+        table("keys").unwrap().insert("old.", &*key).unwrap();
+        let sets = r#"[{"type":"A","ttl":5,"records":["10.0.0.1","10.0.0.2"],"disabled":[0],
+            "comments":[{"content":"c","account":"a","modified_at":1}]}]"#;
+        let names = redb::TableDefinition::<(&str, &str), &str>::new("names");
+        transaction.open_table(names).unwrap().insert(("lab.test.", "w.lab.test."), sets).unwrap();
+        transaction.commit().unwrap();
+    };
+    write_with_version(1);
+    let server = folder.serve();
+    assert_eq!(server.short("w.lab.test", "A"), "10.0.0.2");
+    assert_eq!(Api(server.http).get("tsigkeys/old")["key"], SECRET);
+    drop(server);
+    write_with_version(2);
+    assert_refuses_to_start(&folder, "it has format 2, and this release reads format 1");
+}
+
+#[test]
+fn a_second_process_on_the_same_folder_is_turned_away() {
+    let (server, api, folder) = start("");
+    let mut second = Process::spawn(&mut folder.command());
+    assert_eq!(second.wait(), Some(1));
+    assert_contains(&second.log(), "another zonelet is using this folder");
+    api.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
+    assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
+}

@@ -1,0 +1,244 @@
+//! `zonelet import`, from real PowerDNS installations.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::comparison::answer;
+use crate::lab::{API_KEY, Api, Folder, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace};
+use crate::powerdns::{PowerDns, SCHEMA, create_database};
+use crate::support::{Zonelet, assert_contains, run, succeed, zonelet};
+
+pub fn import(source: impl AsRef<OsStr>, folder: &Folder) -> Command {
+    let mut command = zonelet();
+    command.arg("import").arg(source).arg("--output").arg(folder.path("out"));
+    command
+}
+
+fn serve_imported(folder: &Folder) -> Zonelet {
+    Zonelet::serve(["--config".into(), folder.path("out/zonelet.toml")])
+}
+
+/// Rows as other tools leave them, which PowerDNS's API would not have written.
+const OLD_ROWS: &str = "
+    INSERT INTO domains (id, name, type) VALUES (50, 'old.test', 'NATIVE');
+    INSERT INTO records (domain_id, name, type, content, ttl, prio) VALUES
+      (50, 'old.test', 'SOA', 'ns.old.test first.last@old.test 3 10800 3600 604800 60', 60, 0),
+      (50, 'old.test', 'TXT', 'no quotes here', 60, NULL),
+      (50, 'old.test', 'MX', 'mail.old.test', 60, 20),
+      (50, 'empty.old.test', NULL, NULL, NULL, NULL),
+      (50, 'x.empty.old.test', 'CNAME', 'old.test', 60, 0);";
+
+#[test]
+fn a_database_and_the_api_both_give_the_same_server() {
+    let Some(powerdns) = PowerDns::start(OLD_ROWS) else { return };
+    let theirs = powerdns.api;
+    theirs.create_zone("a.test.");
+    let mut www = replace("www.a.test.", "A", &["10.0.0.1", "10.0.0.2"]);
+    www["records"][1]["disabled"] = true.into();
+    www["comments"] = json!([{ "content": "why", "account": "who" }]);
+    theirs.patch(
+        "a.test",
+        &[
+            www,
+            replace("a.test.", "MX", &["10 www.a.test."]),
+            replace("null.a.test.", "MX", &["0 ."]),
+            replace("_s._tcp.a.test.", "SRV", &["1 2 443 www.a.test."]),
+            replace("_n._tcp.a.test.", "SRV", &["0 0 0 ."]),
+            replace("*.a.test.", "TXT", &[r#""a\; b" "c""#]),
+            replace("alias.a.test.", "ALIAS", &["www.a.test."]),
+        ],
+    );
+    theirs.create_key("acme");
+    theirs.set_metadata("a.test", "TSIG-ALLOW-DNSUPDATE", &["acme"]);
+    theirs.set_metadata("a.test", "SLAVE-RENOTIFY", &["1"]);
+    // It never asks this primary, since `secondary` is off.
+    let secondary = json!({ "name": "copy.test.", "kind": "Slave", "masters": ["127.0.0.1:1"] });
+    theirs.expect(201, "POST", "zones", &secondary);
+
+    for source in [powerdns.folder.path("").display().to_string(), format!("http://{}/", theirs.0)]
+    {
+        let folder = Folder::new();
+        let mut command = import(&source, &folder);
+        let report = succeed(
+            command.envs(source.starts_with("http").then_some(("PDNS_AUTH_API_KEY", API_KEY))),
+        );
+        for line in [
+            "stored zones: 2",
+            "ALIAS records are not",
+            "zone copy.test",
+            "SLAVE-RENOTIFY",
+            "unsigned updates of old.test.",
+        ] {
+            assert_contains(&report, line);
+        }
+        assert!(!report.contains(API_KEY) && !report.contains(SECRET));
+        let config = fs::read_to_string(folder.path("out/zonelet.toml")).unwrap();
+        assert_contains(
+            &config,
+            &format!("listen = [\"{}\"]\nhttp = \"{}\"", powerdns.dns, theirs.0),
+        );
+
+        let server = serve_imported(&folder);
+        let ours = Api(server.http);
+        let mut expected = theirs.records("a.test");
+        expected.retain(|record| !record.contains("ALIAS"));
+        assert_eq!(ours.records("a.test"), expected);
+        let www = "zones/a.test?rrset_name=www.a.test.&rrset_type=A";
+        assert_eq!(ours.get(www), theirs.get(www));
+        for question in [
+            "www.a.test A",
+            "x.a.test TXT",
+            "a.test SOA",
+            "old.test SOA",
+            "old.test TXT",
+            "old.test MX",
+            "empty.old.test A",
+            "x.empty.old.test CNAME",
+        ] {
+            let (name, rtype) = question.split_once(' ').unwrap();
+            assert_eq!(answer(server.dns, name, rtype), answer(powerdns.dns, name, rtype));
+        }
+        let Some(said) = nsupdate(server.dns, &[&key_flag("acme")], "add u.a.test 1 A 10.0.0.3")
+        else {
+            return;
+        };
+        assert_eq!(said, "NOERROR");
+        assert_contains(&dig(server.dns, "a.test AXFR").unwrap(), "u.a.test. 1 IN A 10.0.0.3");
+    }
+    let folder = Folder::new();
+    let refused =
+        run(import(format!("http://{}", theirs.0), &folder).env("ZONELET_API_KEY", "wrong"));
+    assert_contains(&refused.stderr, "does not take the API key");
+    assert!(refused.code == Some(1) && !folder.path("out").exists());
+}
+
+#[test]
+fn the_bind_backend_becomes_zone_files() {
+    let folder = Folder::new();
+    let home = folder.path("").display().to_string();
+    folder.write("zones/db.a", format!("; kept\n{ZONE_FILE}"));
+    folder.write("zones/db.b", format!("{ZONE_FILE}$INCLUDE {home}zones/hosts\n"));
+    folder.write("zones/hosts", "www 30 TXT \"a;b\"\n");
+    folder.write("zones/db.c", format!("{ZONE_FILE}@ ALIAS a.test.\n"));
+    folder.write("more.conf", "zone \"b.test\" IN { type native; file \"db.b\"; };\n");
+    let named = folder.write(
+        "named.conf",
+        format!(
+            "options {{ directory \"{home}zones\"; }};\ninclude \"{home}more.conf\"; // b.test\n\
+         zone \"a.test\" {{ type master; file \"db.a\"; also-notify {{ 127.0.0.1:1; }}; }};\n\
+         zone \"c.test\" {{ type master; file \"db.c\"; }};\n\
+         zone \"d.test\" {{ type slave; file \"db.d\"; masters {{ 127.0.0.1:1; }}; }};\n"
+        ),
+    );
+    let rows = format!(
+        "INSERT INTO tsigkeys VALUES (1, 'xfr', 'hmac-sha256', '{SECRET}');
+         INSERT INTO domainmetadata VALUES (1, 'a.test', 'TSIG-ALLOW-AXFR', 'xfr');"
+    );
+    let schema = "/usr/share/pdns-backend-bind/schema/bind-dnssec.schema.sqlite3.sql";
+    let Some(()) = create_database(&folder.path("bind.db"), schema, &rows) else { return };
+    let settings =
+        format!("launch=bind\nbind-config={}\nbind-dnssec-db={home}bind.db", named.display());
+    let Some(powerdns) = PowerDns::with(folder, &settings) else { return };
+
+    let folder = Folder::new();
+    let report = succeed(&mut import(powerdns.folder.path("pdns.conf"), &folder));
+    for line in [
+        "zone files: 2",
+        "db.c:5: error",
+        "the zone c.test.: its file has errors",
+        "the zone d.test: secondary",
+    ] {
+        assert_contains(&report, line);
+    }
+    assert_contains(&fs::read_to_string(folder.path("out/zones/a.test.zone")).unwrap(), "; kept");
+    let questions =
+        [("a.test", "SOA"), ("ns.a.test", "A"), ("www.b.test", "TXT"), ("x.b.test", "A")];
+    let expected = questions.map(|(name, rtype)| answer(powerdns.dns, name, rtype));
+    drop(powerdns);
+    let server = serve_imported(&folder);
+    assert_eq!(questions.map(|(name, rtype)| answer(server.dns, name, rtype)), expected);
+    assert_eq!(
+        Api(server.http).get("zones/a.test/metadata/ALSO-NOTIFY")["metadata"][0],
+        "127.0.0.1:1"
+    );
+    let Some(said) = dig(server.dns, &format!("{} a.test AXFR", key_flag("xfr"))) else { return };
+    assert_contains(&said, "XFR size: 4 records");
+}
+
+#[test]
+fn settings_are_translated_or_listed() {
+    let folder = Folder::new();
+    let rows = "INSERT INTO domains (id, name, type) VALUES (1, 'g.10.0.0.1.nip.io', 'MASTER');
+        INSERT INTO domainmetadata VALUES (1, 1, 'TSIG-ALLOW-DNSUPDATE', 'acme');
+        INSERT INTO cryptokeys VALUES (1, 1, 257, 1, 1, 'private');
+        INSERT INTO records (domain_id, name, type, content, ttl) VALUES
+          (1, 'g.10.0.0.1.nip.io', 'SOA', 'ns.test h.test 9', 60),
+          (1, 'a.g.10.0.0.1.nip.io', 'A', 'not an address', 60), (1, 'b.other', 'A', '10.0.0.1', 60),
+          (1, 'c.g.10.0.0.1.nip.io', 'A', '10.0.0.1', 60), (1, 'c.g.10.0.0.1.nip.io', 'A', '10.0.0.2', 90),
+          (7, 'orphan.test', 'A', '10.0.0.1', 60);";
+    let Some(()) = create_database(&folder.path("copy.db"), SCHEMA, rows) else { return };
+    let settings = "\u{feff}# a comment\nlaunch=\nlaunch+=gsqlite3\nlaunch+=gmysql\ngsqlite3-database=/elsewhere\n\
+        gmysql-password=hunter2\nLocal-Port = 53\napi\napi-key=a#b # the key\nprimary=yes\n\
+        also-notify=127.0.0.1:1,\\\n  127.0.0.2:1\nallow-axfr-ips=10.0.0.0/8\ninclude-dir=pdns.d\n\
+        webserver-address=0.0.0.0\nexpand-alias=yes\n";
+    let source = folder.write("pdns.conf", settings.replace('\n', "\r\n"));
+    folder.write("pdns.d/a.conf", "local-port=5053\nallow-axfr-ips+=::1\n");
+    folder.write("pdns.d/b.conf.bak", "local-port=1\n");
+
+    assert_contains(&run(&mut import(&source, &folder)).stderr, "name a copy with --database");
+    let report = succeed(import(&source, &folder).arg("--database").arg(folder.path("copy.db")));
+    for line in [
+        "the backend gmysql",
+        "the setting gmysql-password (",
+        "pdns.conf:16): it is not translated",
+        "webserver-allow-from",
+        "NOTIFY to each zone's name servers",
+        "the DNSSEC keys of g.10.0.0.1.nip.io.",
+        "the metadata TSIG-ALLOW-DNSUPDATE",
+        "a.g.10.0.0.1.nip.io A not an address",
+        "b.other. A: the name is outside the zone",
+        "the TTL 90 in c.g",
+        "orphan.test",
+    ] {
+        assert_contains(&report, line);
+    }
+    assert!(!report.contains("hunter2"));
+    let read = |name: &str| fs::read_to_string(folder.path(name)).unwrap();
+    assert_eq!([read("out/report.txt"), read("out/api-key")], [report, "a#b\n".into()]);
+    for line in [
+        r#"listen = ["0.0.0.0:5053", "[::]:5053"]"#,
+        r#"http = "0.0.0.0:8081""#,
+        r#"synthesize = ["nip.io"]"#,
+        r#"allow-transfer = ["10.0.0.0/8", "::1/128"]"#,
+        r#"notify = ["127.0.0.1:1", "127.0.0.2:1"]"#,
+    ] {
+        assert_contains(&read("out/zonelet.toml"), line);
+    }
+    let server = serve_imported(&folder);
+    assert_eq!(
+        server.short("g.10.0.0.1.nip.io", "SOA"),
+        "ns.test. h.test. 9 10800 3600 604800 3600"
+    );
+    assert_contains(&run(&mut import(&source, &folder)).stderr, "is not empty");
+}
+
+#[test]
+fn a_wrong_source_is_named_and_nothing_is_written() {
+    let folder = Folder::new();
+    folder.write("loop.conf", "include \"loop.conf\";");
+    for (settings, expected) in [
+        ("launch=gmysql", "give the URL of the running server's API"),
+        ("", "launches no backend"),
+        ("launch=bind\nSQLite format 3", "pdns.conf:2: error: this is not a PowerDNS setting"),
+        ("launch=bind\nlocal-port=dns", "pdns.conf:2) must be a port number"),
+        ("launch=bind\nbind-config=loop.conf", "does a file include itself"),
+        ("launch=gsqlite3\ngsqlite3-database=loop.conf", "cannot be read as PowerDNS's database"),
+    ] {
+        let ran = run(&mut import(folder.write("pdns.conf", settings), &folder));
+        assert_contains(&ran.stderr, expected);
+        assert!(ran.code == Some(1) && !folder.path("out").exists());
+    }
+}

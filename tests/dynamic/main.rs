@@ -1,0 +1,22 @@
+//! zonelet in PowerDNS's place: the API, updates, transfers, durability and `zonelet import`.
+#![cfg(feature = "cli")]
+
+#[cfg(feature = "kubernetes")]
+#[path = "../support/cluster.rs"]
+mod cluster;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod clients;
+mod comparison;
+mod durability;
+mod import;
+mod keys;
+mod lab;
+mod powerdns;
+#[cfg(feature = "kubernetes")]
+mod replicas;
+mod signing;
+mod transfers;
+mod updates;

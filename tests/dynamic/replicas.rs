@@ -1,0 +1,248 @@
+//! Written records in a real cluster, shared by replicas.
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::lab::{API_KEY, Api, Folder, SECRET, dig, key_flag, key_text, nsupdate, replace};
+use crate::powerdns::{SCHEMA, create_database};
+use crate::signing::{NOERROR, REFUSED, SERVFAIL, add_address, record, send_signed, update};
+use crate::support::{Zonelet, assert_contains, eventually_eq, succeed};
+
+/// A namespace whose service account has the rights that the docs list, and no others.
+struct Site<'a> {
+    cluster: &'a Cluster,
+    namespace: &'static str,
+    folder: Folder,
+}
+
+impl<'a> Site<'a> {
+    fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
+        let site = Self::without_rights(cluster, namespace);
+        site.grant_rights();
+        site
+    }
+
+    fn without_rights(cluster: &'a Cluster, namespace: &'static str) -> Self {
+        cluster.create_namespace(namespace);
+        Self { cluster, namespace, folder: Folder::new() }
+    }
+
+    fn grant_rights(&self) {
+        let docs = std::fs::read_to_string(crate::support::repository("docs/updates.md")).unwrap();
+        let rules = docs.split_once("```yaml\nrules:").unwrap().1.split_once("```").unwrap().0;
+        let head = format!(
+            "apiVersion: rbac.authorization.k8s.io/v1\nmetadata: {{name: records, namespace: {}}}",
+            self.namespace
+        );
+        self.cluster.apply_yaml(&format!(
+            "{head}\nkind: Role\nrules:{rules}---\n{head}\nkind: RoleBinding\n\
+             roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: records}}\n\
+             subjects: [{{kind: ServiceAccount, name: zonelet}}]"
+        ));
+    }
+
+    fn spawn(&self, flags: &[&str]) -> Zonelet {
+        let token = self.cluster.token(self.namespace, "zonelet");
+        let mut command = Zonelet::command();
+        command.env("KUBECONFIG", self.cluster.kubeconfig_for(&token, self.namespace));
+        command.env("ZONELET_API_KEY", API_KEY).args(["--kubernetes", "--zone", "lab.test"]);
+        command.arg("--tsig-key-file").arg(self.folder.write("keys", key_text("sha256", "sha256")));
+        Zonelet::spawn(command.args(flags))
+    }
+
+    fn replica(&self) -> (Zonelet, Api) {
+        let server = self.spawn(&[]).ready();
+        let api = Api(server.http);
+        (server, api)
+    }
+
+    fn config_maps(&self) -> Vec<Value> {
+        let selector = "labelSelector=app.kubernetes.io/managed-by=zonelet";
+        self.cluster.list(&format!("/api/v1/namespaces/{}/configmaps?{selector}", self.namespace))
+    }
+}
+
+#[test]
+fn any_replica_takes_a_write_and_all_serve_it() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::new(cluster, "shared");
+    let [(one, first), (two, second)] = [site.replica(), site.replica()];
+    first.create_zone("a.test.");
+    for (n, (writer, reader)) in
+        [(second, first), (first, second)].into_iter().cycle().take(10).enumerate()
+    {
+        writer.patch("a.test", &[replace("w.a.test.", "A", &[&format!("10.0.0.{n}")])]);
+        assert!(reader.records("a.test").contains(&format!("w.a.test. A 10.0.0.{n}")));
+    }
+    first.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
+    assert_eq!(one.short("w.lab.test", "A"), "10.0.0.1");
+    two.wait_for("w.lab.test", "A", "10.0.0.1");
+
+    first.create_key("made");
+    first.set_metadata("a.test", "TSIG-ALLOW-DNSUPDATE", &["made"]);
+    assert!(!json!(site.config_maps()).to_string().contains(SECRET));
+    let update = || nsupdate(two.dns, &[&key_flag("made")], "add u.a.test 1 A 10.0.0.2");
+    if update().is_some() {
+        eventually_eq("NOERROR", || update().unwrap());
+        assert_eq!(site.replica().0.short("u.a.test", "A"), "10.0.0.2");
+        first.expect(204, "DELETE", "tsigkeys/made", &Value::Null);
+        eventually_eq(true, || update().unwrap().contains("BADKEY"));
+    }
+    second.expect(204, "DELETE", "zones/a.test", &Value::Null);
+    one.wait_for("w.a.test", "A", "REFUSED");
+    assert_eq!(first.get("zones?zone=a.test"), json!([]));
+    assert_eq!(site.config_maps().len(), 1);
+}
+
+#[test]
+fn racing_writers_on_two_replicas_lose_nothing() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::new(cluster, "racing");
+    let replicas = [site.replica(), site.replica()];
+    let new_zone = json!({ "name": "a.test.", "kind": "Native", "soa_edit_api": "INCREASE" });
+    let race = |writer: usize| {
+        let (server, api) = &replicas[writer % 2];
+        let has_created = api.call("POST", "zones", &new_zone).status == 201;
+        let mut prizes = 0;
+        for n in 0..10 {
+            api.patch("a.test", &[replace(&format!("w{writer}-{n}.a.test."), "A", &["10.0.0.1"])]);
+            // All four claim the same name, on condition that it is free.
+            let name = format!("prize{n}.a.test");
+            let (is_free, take) =
+                (record(&name, 255, 254, 0, b""), add_address(&name, [10, 0, 0, writer as u8]));
+            prizes += usize::from(
+                send_signed(server.dns, &update("a.test", &[is_free], &[take])) == Some(NOERROR),
+            );
+        }
+        [usize::from(has_created), prizes]
+    };
+    let results = std::thread::scope(|scope| {
+        [0, 1, 2, 3]
+            .map(|writer| scope.spawn(move || race(writer)))
+            .map(|done| done.join().unwrap())
+    });
+    assert_eq!([0, 1].map(|at| results.iter().map(|result| result[at]).sum::<usize>()), [1, 10]);
+    for (server, api) in &replicas {
+        eventually_eq(true, || server.short("a.test", "SOA").contains(" 51 "));
+        assert_eq!(api.records("a.test").len(), 51);
+    }
+}
+
+#[test]
+fn a_zone_too_big_for_its_config_map_is_refused() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::new(cluster, "big");
+    let (server, api) = site.replica();
+    let text = format!("\"{}\"", "x".repeat(58_000));
+    let sets: Vec<_> =
+        (0..18).map(|n| replace(&format!("n{n}.lab.test."), "TXT", &[&text])).collect();
+    api.patch("lab.test", &sets[..17]);
+    let response = api.try_patch("lab.test", &sets[17..]);
+    assert_eq!(response.status, 422);
+    assert_contains(&response.text, "its ConfigMap holds 1000000; split the zone");
+    let big = record("u.lab.test", 65280, 1, 60, &[7; 40_000]);
+    assert_eq!(send_signed(server.dns, &update("lab.test", &[], &[big])), Some(REFUSED));
+    assert_eq!(server.short("n17.lab.test", "TXT"), "NXDOMAIN");
+    assert_eq!(api.records("lab.test").len(), 17);
+}
+
+#[test]
+fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::new(cluster, "damaged");
+    let (server, api) = site.replica();
+    let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
+    api.patch("lab.test", &set);
+    let sound = site.config_maps().remove(0);
+    let path = crate::cluster::path_of(
+        &json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": sound["metadata"] }),
+    );
+    api.create_zone("other.test.");
+    for (document, cause) in [(r#"{"format":2}"#, "it has format 2"), ("{", "EOF while parsing")] {
+        cluster.patch(&path, &json!({ "data": { "zone.json": document } }));
+        assert_contains(&server.process.wait_for_log(cause), "damaged/zonelet-zone-lab-test-");
+        assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
+        assert_eq!(api.try_patch("lab.test", &set).status, 500);
+        assert_eq!(cluster.get(&path).unwrap()["data"]["zone.json"], document);
+    }
+    let (late, late_api) = site.replica();
+    assert_eq!(late.short("other.test", "NS"), "ns.elsewhere.test.");
+    late_api.expect(500, "GET", "zones/lab.test", &Value::Null);
+
+    let format_1 = r#"{"format":1,"zone":"lab.test.",
+        "header":{"own_zone":false,"kind":"Native","account":"","metadata":{}},
+        "names":{"w.lab.test.":[{"type":"A","ttl":60,"records":["10.0.0.2"]}]}}"#;
+    cluster.patch(&path, &json!({ "data": { "zone.json": format_1 } }));
+    late.wait_for("w.lab.test", "A", "10.0.0.2");
+    cluster.delete(&path);
+    server.wait_for("w.lab.test", "A", "NXDOMAIN");
+}
+
+#[test]
+fn missing_rights_and_write_off_are_explained() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::without_rights(cluster, "rights");
+    let (_server, api) = site.replica();
+    let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
+    assert_contains(&api.try_patch("lab.test", &set).text, "grant that right, or use --data-dir");
+    site.grant_rights();
+    eventually_eq(204, || api.try_patch("lab.test", &set).status);
+
+    let reader = site.spawn(&["--write", "off"]).ready();
+    assert_eq!(reader.short("w.lab.test", "A"), "10.0.0.1");
+    assert_contains(&Api(reader.http).try_patch("lab.test", &set).text, "--write on");
+    let on_disk = site.spawn(&["--data-dir", site.folder.path("data").to_str().unwrap()]).ready();
+    assert_eq!(on_disk.short("w.lab.test", "A"), "NXDOMAIN");
+}
+
+#[test]
+fn an_outage_fails_writes_and_keeps_the_records() {
+    let Some(cluster) = Cluster::start() else { return };
+    let site = Site::new(&cluster, "outage");
+    let (server, api) = site.replica();
+    let set = |address| [replace("w.lab.test.", "A", &[address])];
+    api.patch("lab.test", &set("10.0.0.1"));
+    let kubeconfig = cluster.kubeconfig_for(crate::cluster::ADMIN, "outage");
+    cluster.stop_api_server();
+    assert_eq!(api.try_patch("lab.test", &set("10.0.0.2")).status, 500);
+    assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
+
+    let mut command = Zonelet::command();
+    command.env("KUBECONFIG", kubeconfig).env("ZONELET_API_KEY", API_KEY);
+    command
+        .args(["--kubernetes", "--zone", "lab.test", "--tsig-key-file"])
+        .arg(site.folder.path("keys"));
+    let loading = Zonelet::spawn(&mut command);
+    eventually_eq(503, || Api(loading.http).call("GET", "zones", &Value::Null).status);
+    assert_eq!(send_signed(loading.dns, &update("lab.test", &[], &[])), Some(SERVFAIL));
+    if let Some(said) = dig(loading.dns, &format!("{} +comments lab.test AXFR", key_flag("sha256")))
+    {
+        assert_contains(&said, "SERVFAIL");
+        assert_contains(&said, "Not Ready");
+    }
+    cluster.start_api_server();
+    Api(loading.ready().http).patch("lab.test", &set("10.0.0.3"));
+    server.wait_for("w.lab.test", "A", "10.0.0.3");
+}
+
+#[test]
+fn an_import_can_go_into_the_cluster() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let site = Site::new(cluster, "imported");
+    let rows = format!(
+        "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'MASTER');
+         INSERT INTO records (domain_id, name, type, content, ttl) VALUES (1, 'a.test', 'SOA', 'a b 1 2 3 4 5', 60);
+         INSERT INTO tsigkeys VALUES (1, 'old', 'hmac-md5', '{SECRET}');"
+    );
+    let Some(()) = create_database(&site.folder.path("db"), SCHEMA, &rows) else { return };
+    let source = site.folder.write("pdns.conf", "launch=gsqlite3\ngsqlite3-database=db");
+    succeed(crate::import::import(source, &site.folder).arg("--for-kubernetes"));
+    let Some(mut kubectl) = cluster.kubectl() else { return };
+    succeed(
+        kubectl.args(["create", "-n", "imported", "-f"]).arg(site.folder.path("out/records.json")),
+    );
+    let (server, api) = site.replica();
+    assert_eq!(server.short("a.test", "SOA"), "a. b. 1 2 3 4 5");
+    assert_eq!(api.get("tsigkeys/old")["key"], SECRET);
+    api.patch("a.test", &[replace("w.a.test.", "A", &["10.0.0.1"])]);
+}
