@@ -1,6 +1,6 @@
 //! The `[dynamic]` section of the config, and the flags and variables that override it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::access::KeyRule;
 use super::keys::ApiKey;
+use crate::config::Network;
 use crate::name::Name;
 
 /// The `[dynamic]` section of the config.
@@ -90,10 +91,7 @@ pub(super) fn api_key_variable() -> Option<String> {
 
 /// Reads a network, or an address that stands for itself.
 pub(super) fn parse_network(text: &str) -> Result<IpNet, String> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| format!("{text:?} is not an address or a network such as 10.0.0.0/24"))
+    text.trim().parse().map(|Network(network)| network)
 }
 
 /// Reads an address with or without a port.

@@ -81,7 +81,7 @@ fn cluster_records_are_neither_listed_nor_deleted() {
 #[test]
 fn zones_from_files_are_read_only() {
     let (server, api, _folder) = start("");
-    assert_eq!(api.get("zones?zone=file.test")[0]["serial"], 7);
+    assert_eq!(api.get("zones?zone=file.test.")[0]["serial"], 7);
     assert_eq!(api.records("file.test"), [""; 0]);
     for (method, body) in [
         ("PATCH", json!({ "rrsets": [delete("ns.file.test.", "A")] })),

@@ -16,7 +16,7 @@ struct Pair {
 }
 
 /// Sorts lists, and blanks what tells the time or words an error.
-fn normalized(value: &Value) -> Value {
+pub fn normalized(value: &Value) -> Value {
     match value {
         Value::Array(items) => {
             let mut items: Vec<_> = items.iter().map(normalized).collect();
@@ -139,6 +139,7 @@ fn routes_zones_keys_and_metadata() {
     {
         pair.get(404, path);
     }
+    pair.get(422, "zones?zone=a.test");
     pair.call(405, "DELETE", "zones", Value::Null);
     pair.call(404, "PATCH", "zones/none.test.", json!({ "rrsets": [] }));
 
@@ -197,7 +198,7 @@ fn routes_zones_keys_and_metadata() {
     }
     for path in [
         "zones",
-        "zones?zone=A.test",
+        "zones?zone=A.test.",
         "zones?zone=none.test.",
         "zones/A.TEST",
         "zones/=5Fa.0=2F25.test.",
@@ -220,7 +221,7 @@ fn routes_zones_keys_and_metadata() {
     let key = json!({ "name": "acme", "algorithm": "hmac-sha256", "key": SECRET });
     pair.call(201, "POST", "tsigkeys", key.clone());
     pair.call(409, "POST", "tsigkeys", key);
-    pair.call(200, "PUT", "tsigkeys/acme.", json!({ "algorithm": "hmac-sha1" }));
+    pair.call(200, "PUT", "tsigkeys/acme.", json!({ "key": "c2VjcmV0" }));
     pair.get(200, "tsigkeys");
     pair.get(200, "tsigkeys/acme.");
     pair.get(404, "tsigkeys/none.");
@@ -239,7 +240,7 @@ fn routes_zones_keys_and_metadata() {
     pair.call(422, "PUT", "zones/a.test./metadata/NO-SUCH-KIND", json!({ "metadata": ["a"] }));
     pair.get(200, kind);
     pair.get(200, "zones/a.test./metadata");
-    pair.call(204, "DELETE", kind, Value::Null);
+    pair.call(200, "DELETE", kind, Value::Null);
     pair.get(200, kind);
     pair.call(204, "DELETE", "tsigkeys/acme.", Value::Null);
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::comparison::answer;
+use crate::comparison::{answer, normalized};
 use crate::lab::{API_KEY, Api, Folder, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace};
 use crate::powerdns::{PowerDns, SCHEMA, create_database};
 use crate::support::{Zonelet, assert_contains, run, succeed, zonelet};
@@ -23,10 +23,11 @@ fn serve_imported(folder: &Folder) -> Zonelet {
 
 /// Rows as other tools leave them, which PowerDNS's API would not have written.
 const OLD_ROWS: &str = "
-    INSERT INTO domains (id, name, type) VALUES (50, 'old.test', 'NATIVE');
+    INSERT INTO domains (id, name, type) VALUES (50, 'old.test', 'NATIVE'), (51, 'bare.test', 'NATIVE');
     INSERT INTO records (domain_id, name, type, content, ttl, prio) VALUES
       (50, 'old.test', 'SOA', 'ns.old.test first.last@old.test 3 10800 3600 604800 60', 60, 0),
-      (50, 'old.test', 'TXT', 'no quotes here', 60, NULL),
+      (51, 'bare.test', 'SOA', 'a b 1 2 3 4 5', 60, NULL),
+      (51, 'bare.test', 'TXT', 'no quotes here', 60, NULL),
       (50, 'old.test', 'MX', 'mail.old.test', 60, 20),
       (50, 'empty.old.test', NULL, NULL, NULL, NULL),
       (50, 'x.empty.old.test', 'CNAME', 'old.test', 60, 0);";
@@ -66,7 +67,6 @@ fn a_database_and_the_api_both_give_the_same_server() {
             command.envs(source.starts_with("http").then_some(("PDNS_AUTH_API_KEY", API_KEY))),
         );
         for line in [
-            "stored zones: 2",
             "ALIAS records are not",
             "zone copy.test",
             "SLAVE-RENOTIFY",
@@ -83,17 +83,26 @@ fn a_database_and_the_api_both_give_the_same_server() {
 
         let server = serve_imported(&folder);
         let ours = Api(server.http);
-        let mut expected = theirs.records("a.test");
-        expected.retain(|record| !record.contains("ALIAS"));
-        assert_eq!(ours.records("a.test"), expected);
-        let www = "zones/a.test?rrset_name=www.a.test.&rrset_type=A";
-        assert_eq!(ours.get(www), theirs.get(www));
+        // PowerDNS serves unquoted text, but its API cannot show it.
+        if source.starts_with("http") {
+            assert_contains(&report, "the zone bare.test.: PowerDNS fails to show it");
+        } else {
+            assert_eq!(
+                answer(server.dns, "bare.test", "TXT"),
+                answer(powerdns.dns, "bare.test", "TXT")
+            );
+        }
+        let without_alias = |api: Api| {
+            let mut zone = api.get("zones/a.test");
+            zone["rrsets"].as_array_mut().unwrap().retain(|set| set["type"] != "ALIAS");
+            normalized(&zone)
+        };
+        assert_eq!(without_alias(ours), without_alias(theirs));
         for question in [
             "www.a.test A",
             "x.a.test TXT",
             "a.test SOA",
             "old.test SOA",
-            "old.test TXT",
             "old.test MX",
             "empty.old.test A",
             "x.empty.old.test CNAME",
@@ -171,7 +180,8 @@ fn the_bind_backend_becomes_zone_files() {
 #[test]
 fn settings_are_translated_or_listed() {
     let folder = Folder::new();
-    let rows = "INSERT INTO domains (id, name, type) VALUES (1, 'g.10.0.0.1.nip.io', 'MASTER');
+    let rows = "PRAGMA foreign_keys = 0;
+        INSERT INTO domains (id, name, type) VALUES (1, 'g.10.0.0.1.nip.io', 'MASTER');
         INSERT INTO domainmetadata VALUES (1, 1, 'TSIG-ALLOW-DNSUPDATE', 'acme');
         INSERT INTO cryptokeys VALUES (1, 1, 257, 1, 1, 'private');
         INSERT INTO records (domain_id, name, type, content, ttl) VALUES
@@ -241,4 +251,19 @@ fn a_wrong_source_is_named_and_nothing_is_written() {
         assert_contains(&ran.stderr, expected);
         assert!(ran.code == Some(1) && !folder.path("out").exists());
     }
+}
+
+#[test]
+fn a_server_without_an_api_gets_a_private_one() {
+    let folder = Folder::new();
+    let rows = "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'NATIVE');";
+    let Some(()) = create_database(&folder.path("db"), SCHEMA, rows) else { return };
+    let settings =
+        "launch=gsqlite3\ngsqlite3-database=db\nwebserver-address=0.0.0.0\napi-key=unused";
+    let report = succeed(&mut import(folder.write("pdns.conf", settings), &folder));
+    assert_contains(&report, "a random one is in the file api-key");
+    assert_contains(&report, "serving a.test.: it has no SOA");
+    let read = |name: &str| fs::read_to_string(folder.path(name)).unwrap();
+    assert_contains(&read("out/zonelet.toml"), "http = \"127.0.0.1:8081\"");
+    assert_eq!(read("out/api-key").trim().len(), 48);
 }

@@ -74,11 +74,7 @@ fn bad_keys_and_rules_name_their_place_but_no_secret() {
         (good.clone(), "[[dynamic.key]]\nname = \"b\"", "names the key b, which no key file holds"),
         (good.clone(), "[[dynamic.key]]\nname = \"a\"\ntypes = [\"TX\"]", "zonelet.toml:3"),
         (good.clone(), "[[dynamic.key]]\nname = \"a\"\nnames = [\"a*.b\"]", "whole label"),
-        (
-            good.clone(),
-            "[dynamic]\nallow-transfer = [\"10.0.0/8\"]",
-            "is not an address or a network",
-        ),
+        (good.clone(), "[dynamic]\nallow-transfer = [\"10.0.0/8\"]", "is not a network"),
     ] {
         let folder = Folder::new();
         folder.write("keys", keys);
@@ -114,4 +110,17 @@ fn changed_key_files_are_taken_up_and_broken_ones_are_not() {
     assert_eq!(try_update(), Some(NOERROR));
     folder.write("keys", key_text("another", "sha256"));
     eventually_eq(Some(NOTAUTH), try_update);
+}
+
+#[test]
+fn the_configs_in_the_docs_are_sound() {
+    let docs = std::fs::read_to_string(crate::support::repository("docs/updates.md")).unwrap();
+    let examples: Vec<_> = docs.split("```toml\n").skip(1).collect();
+    assert!(!examples.is_empty());
+    let folder = Folder::new();
+    folder.write("lab.key", key_text("lab", "sha256"));
+    for example in examples {
+        let config = folder.write("zonelet.toml", example.split_once("```").unwrap().0);
+        crate::support::succeed(zonelet().args(["check", "--config"]).arg(config));
+    }
 }

@@ -90,7 +90,7 @@ fn any_replica_takes_a_write_and_all_serve_it() {
     }
     second.expect(204, "DELETE", "zones/a.test", &Value::Null);
     one.wait_for("w.a.test", "A", "REFUSED");
-    assert_eq!(first.get("zones?zone=a.test"), json!([]));
+    assert_eq!(first.get("zones?zone=a.test."), json!([]));
     assert_eq!(site.config_maps().len(), 1);
 }
 

@@ -79,7 +79,7 @@ fn a_knot_secondary_follows_zones_of_every_kind() {
 
 #[test]
 fn a_million_names_reach_knot() {
-    if program("knotd").is_none() {
+    if program("knotd").and(program("dig")).is_none() {
         return;
     }
     let folder = Folder::with_config("");
@@ -90,6 +90,8 @@ fn a_million_names_reach_knot() {
     }
     folder.write("file.test.zone", text);
     let server = folder.serve();
+    let counted = dig(server.dns, &format!("{} +noall +stats file.test AXFR", key_flag("sha256")));
+    assert_contains(&counted.unwrap(), "XFR size: 1000004 records");
     let secondary = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let knot = knot(&folder, secondary, server.dns, &["file.test"]).unwrap();
     knot.wait_for_log("zone updated");

@@ -111,7 +111,7 @@ fn a_key_does_only_what_its_rules_allow() {
     );
     for (commands, expected) in [
         ("add _acme-challenge.a.10.0.0.1.nip.io 1 TXT x", "NOERROR"),
-        ("add _acme-challenge.a.10.0.0.1.nip.io 1 A 10.6.6.6", "REFUSED"),
+        ("add _acme-challenge.a.10.0.0.1.nip.io 1 PTR other.test.", "REFUSED"),
         ("del _acme-challenge.a.10.0.0.1.nip.io", "REFUSED"),
         ("add a.10.0.0.1.nip.io 1 TXT x", "REFUSED"),
         ("add _acme-challenge.a.sslip.io 1 TXT x", "REFUSED"),

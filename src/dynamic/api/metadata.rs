@@ -44,7 +44,7 @@ pub async fn replace(call: &Call, apex: Name, kind: &str) -> Result<Reply, Failu
 
 pub async fn delete(call: &Call, apex: Name, kind: &str) -> Result<Reply, Failure> {
     set(call, apex, kind, Vec::new()).await?;
-    Ok(Reply::NoContent)
+    Ok(Reply::Text(String::new()))
 }
 
 async fn set(call: &Call, apex: Name, kind: &str, values: Vec<String>) -> Result<(), Failure> {

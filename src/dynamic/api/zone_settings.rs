@@ -78,9 +78,10 @@ fn is_set(value: &Value) -> bool {
 async fn known_keys(call: &Call, ids: &[String]) -> Result<Vec<String>, Failure> {
     let find = |id: &String| call.service.key(&from_id(id).ok()?, &call.service.storage.served());
     if ids.iter().any(|id| find(id).is_none()) {
-        call.service.storage.latest(Some(Scope::Keys)).await?;
+        // It may be new on another replica. Without rights on the Secret, it is just unknown.
+        _ = call.service.storage.latest(Some(Scope::Keys)).await;
     }
     let name =
-        |id| find(id).map(|key| key.name.host()).ok_or(format!("no TSIG key is named {id:?}"));
+        |id| find(id).map(|key| key.name.to_string()).ok_or(format!("no TSIG key is named {id:?}"));
     Ok(ids.iter().map(name).collect::<Result<_, String>>()?)
 }

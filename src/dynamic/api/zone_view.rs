@@ -37,10 +37,10 @@ fn summary(call: &Call, zone: &WrittenZone) -> Value {
 pub async fn list(call: &Call) -> Result<Reply, Failure> {
     let state = call.service.storage.latest(None).await?;
     let snapshot = call.service.context.store.snapshot();
-    let wanted = call.parameters.get("zone").map(|text| text.parse::<Name>().ok());
+    let wanted = call.parameters.get("zone").map(|text| fields::absolute_name(text)).transpose()?;
     let apexes: BTreeSet<&Name> = (snapshot.zones().map(|zone| zone.apex()))
         .chain(state.zones.keys().filter(|apex| state.origin(apex, &snapshot).is_some()))
-        .filter(|apex| wanted.as_ref().is_none_or(|wanted| wanted.as_ref() == Some(apex)))
+        .filter(|apex| wanted.as_ref().is_none_or(|wanted| wanted == *apex))
         .collect();
     Ok(Reply::Json(apexes.into_iter().map(|apex| summary(call, &state.zone(apex))).collect()))
 }

@@ -155,7 +155,11 @@ pub async fn delete(call: &Call, apex: Name) -> Result<Reply, Failure> {
 
 pub async fn notify(call: &Call, apex: Name) -> Result<Reply, Failure> {
     find(call, &apex).await?;
-    call.service.notifier.force(&apex);
+    if let Some(serial) =
+        call.service.context.store.peek().zone(apex.wire()).and_then(|z| z.serial())
+    {
+        call.service.notifier.force(&apex, serial);
+    }
     Ok(Reply::Json(json!({ "result": "Notification queued" })))
 }
 

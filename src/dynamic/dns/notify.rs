@@ -50,7 +50,8 @@ impl Notifier {
     }
 
     /// Notifies a zone's secondaries, whether or not it has changed.
-    pub fn force(&self, apex: &Name) {
+    pub fn force(&self, apex: &Name, serial: u32) {
+        self.zones().told.insert(apex.clone(), serial);
         self.queue([apex], true);
     }
 
@@ -86,12 +87,14 @@ pub async fn send_notifications(service: Arc<Service>) {
             let listed = listed.filter_map(|text| parse_server(text, 53).ok());
             let targets: BTreeSet<_> = listed.chain(service.config.notify.clone()).collect();
             let serial = service.context.store.peek().zone(apex.wire()).and_then(|z| z.serial());
-            let Some(serial) = serial.filter(|_| !targets.is_empty()) else {
+            let Some(serial) = serial else {
                 notifier.zones().told.remove(&apex);
                 running.remove(&apex);
                 continue;
             };
-            if notifier.zones().told.insert(apex.clone(), serial) == Some(serial) && !forced {
+            if targets.is_empty()
+                || notifier.zones().told.insert(apex.clone(), serial) == Some(serial) && !forced
+            {
                 continue;
             }
             // As in PowerDNS, the first key that may transfer a zone signs for it.

@@ -166,15 +166,10 @@ impl RawRecord {
     }
 }
 
-/// In a database, a SOA's mailbox may be an e-mail address, and its last numbers may be missing.
+/// In a database, a SOA's last numbers may be missing.
 fn whole_soa(content: &str) -> String {
-    let mut fields: Vec<String> = content.split_whitespace().map(str::to_owned).collect();
-    if let Some(mailbox) = fields.get_mut(1)
-        && let Some((user, domain)) = mailbox.split_once('@')
-    {
-        *mailbox = format!("{}.{domain}", user.replace('.', "\\."));
-    }
-    let defaults = ["0", "10800", "3600", "604800", "3600"].map(str::to_owned);
+    let mut fields: Vec<&str> = content.split_whitespace().collect();
+    let defaults = ["0", "10800", "3600", "604800", "3600"];
     fields.extend(defaults.into_iter().skip(fields.len().saturating_sub(2)));
     fields.join(" ")
 }

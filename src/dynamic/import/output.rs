@@ -144,7 +144,7 @@ fn report(
     ];
     lines.extend(left_out.iter().map(|line| format!("  - {}", Printable(line))));
     lines.push("\nNext, in that folder:".into());
-    if for_kubernetes {
+    if for_kubernetes && folder.join("records.json").exists() {
         lines.push("  kubectl create --namespace ZONELETS_NAMESPACE -f records.json".into());
     } else {
         lines.push("  zonelet serve --config zonelet.toml".into());

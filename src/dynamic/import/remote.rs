@@ -12,6 +12,10 @@ use crate::dynamic::model::Comment;
 const MAX_RESPONSE: u64 = 512 << 20;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} gave the status 500; PowerDNS's log says why")]
+struct ServerError(String);
+
 struct Server<'a> {
     agent: ureq::Agent,
     base: String,
@@ -26,6 +30,7 @@ impl Server<'_> {
         match response.status().as_u16() {
             200 => {}
             401 => bail!("{} does not take the API key", self.base),
+            500 => return Err(ServerError(url).into()),
             status => bail!("{url} gave the status {status}; is this PowerDNS's API?"),
         }
         let body = response.body_mut().with_config().limit(MAX_RESPONSE).read_json();
@@ -57,7 +62,16 @@ pub fn read(url: &str, key: &str, installation: &mut Installation) -> anyhow::Re
     let server = Server { agent: config.timeout_global(Some(TIMEOUT)).build().into(), base, key };
     for summary in server.list("zones")? {
         let path = format!("zones/{}", text(&summary["id"]));
-        let zone = read_zone(&server.get(&path)?, &server.list(&format!("{path}/metadata"))?);
+        let zone = match server.get(&path) {
+            Err(why) if why.is::<ServerError>() => {
+                let why = "PowerDNS fails to show it, as it does if a record is malformed; run \
+                           pdnsutil check-zone, or import the database";
+                installation.leave_out(format!("the zone {}", text(&summary["name"])), why);
+                continue;
+            }
+            zone => zone?,
+        };
+        let zone = read_zone(&zone, &server.list(&format!("{path}/metadata"))?);
         if let Some(catalog) = summary["catalog"].as_str().filter(|catalog| !catalog.is_empty()) {
             installation.note_catalog(&zone.name, catalog);
         }

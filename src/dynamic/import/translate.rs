@@ -119,15 +119,19 @@ impl Reader<'_> {
     fn api(&mut self, given_key: Option<String>) -> anyhow::Result<(SocketAddr, Option<String>)> {
         let port = self.port("webserver-port", 8081)?;
         let addresses = self.each("webserver-address", "", |text| parse_server(text, port));
-        let http = addresses.first().copied().unwrap_or(([127, 0, 0, 1], port).into());
+        let has_api = self.settings.is_on("api");
+        let has_http = self.settings.is_on("webserver") || has_api || given_key.is_some();
+        let http = addresses
+            .first()
+            .copied()
+            .filter(|_| has_http)
+            .unwrap_or(([127, 0, 0, 1], port).into());
         let admitted = self.settings.list("webserver-allow-from", LOOPBACK);
         if !http.ip().is_loopback() && !admitted.iter().any(|network| network.ends_with("/0")) {
             let why = format!("{http} answers every address that can reach it; use a firewall");
             self.leave_out("webserver-allow-from", &why);
         }
-        self.settings.is_on("webserver");
-        let (is_on, own_key) = (self.settings.is_on("api"), self.settings.text("api-key"));
-        let own_key = own_key.filter(|key| is_on && !key.is_empty());
+        let own_key = self.settings.text("api-key").filter(|key| has_api && !key.is_empty());
         let state = &self.installation.state;
         let key = match (given_key, own_key) {
             (Some(key), _) => key,
