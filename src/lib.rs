@@ -88,3 +88,8 @@ pub mod internals {
         zonefile
     );
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+struct ManualExamples;

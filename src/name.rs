@@ -236,6 +236,7 @@ impl Display for Text<'_> {
 }
 
 /// The name less its first label.
+#[inline]
 pub fn parent(name: &[u8]) -> Option<&[u8]> {
     match name.first() {
         None | Some(0) => None,
@@ -244,11 +245,13 @@ pub fn parent(name: &[u8]) -> Option<&[u8]> {
 }
 
 /// The name, its parent, and so on up to the root.
+#[inline]
 pub fn lineage(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(Some(name), |name| parent(name))
 }
 
 /// The first label, without its length.
+#[inline]
 pub fn first_label(name: &[u8]) -> &[u8] {
     name.split_first().and_then(|(&length, rest)| rest.get(..length.into())).unwrap_or_default()
 }
@@ -264,6 +267,7 @@ pub fn is_within(name: &[u8], ancestor: &[u8]) -> bool {
 }
 
 /// Splits a valid, uncompressed name off the front of `bytes`.
+#[inline]
 pub fn split_off(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut at = 0;
     while at < MAX_NAME {
@@ -301,17 +305,19 @@ impl<'a> Suffixes<'a> {
     }
 }
 
+const BLOCK: usize = 16;
+
 /// A name under construction, on the stack.
 #[derive(Clone)]
 pub struct NameBuf {
-    bytes: [u8; MAX_NAME],
+    bytes: [u8; MAX_NAME.next_multiple_of(BLOCK)],
     len: u8,
 }
 
 impl NameBuf {
     /// An empty buffer.
     pub const fn new() -> Self {
-        Self { bytes: [0; MAX_NAME], len: 0 }
+        Self { bytes: [0; _], len: 0 }
     }
 
     /// A lower-case copy of `wire`, unless that is too long for a name.
@@ -321,13 +327,14 @@ impl NameBuf {
     }
 
     /// Appends wire bytes in lower case, unless the name would grow too long.
+    #[inline]
     pub fn push(&mut self, wire: &[u8]) -> Option<()> {
         let start = usize::from(self.len);
-        let room = self.bytes.get_mut(start..start + wire.len())?;
-        for (to, from) in room.iter_mut().zip(wire) {
-            *to = from.to_ascii_lowercase();
-        }
-        self.len += wire.len() as u8;
+        self.len = u8::try_from(start + wire.len()).ok()?;
+        self.bytes[start..self.len.into()].copy_from_slice(wire);
+        // Whole blocks become a few vector instructions; a name is too short for a loop to.
+        let blocks = self.bytes.as_chunks_mut::<BLOCK>().0.iter_mut();
+        blocks.take(usize::from(self.len).div_ceil(BLOCK)).for_each(|block| block.make_ascii_lowercase());
         Some(())
     }
 

@@ -97,8 +97,13 @@ fn dotted([a, b, c, d]: [&[u8]; 4]) -> Option<IpAddr> {
 
 fn dashed_ipv6(label: &[u8]) -> Option<IpAddr> {
     // Most labels cannot be one; this spares them the parser.
-    let dashes = label.iter().filter(|&&byte| byte == b'-').count();
-    if dashes < 7 && !label.windows(2).any(|pair| pair == b"--") {
+    let (mut dashes, mut has_gap, mut after_dash) = (0, false, false);
+    for is_dash in label.iter().map(|&byte| byte == b'-') {
+        dashes += u8::from(is_dash);
+        has_gap |= is_dash & after_dash;
+        after_dash = is_dash;
+    }
+    if dashes < 7 && !has_gap {
         return None;
     }
     let mut buffer = [0; MAX_LABEL];

@@ -49,6 +49,7 @@ pub enum Malformed<'a> {
 
 impl<'a> Query<'a> {
     /// Reads a request.
+    #[inline]
     pub fn parse(packet: &'a [u8]) -> Result<Self, Malformed<'a>> {
         let header: &[u8; HEADER] = packet.first_chunk().ok_or(Malformed::Unanswerable)?;
         let [id, flags, questions, answers, authorities, additionals] =

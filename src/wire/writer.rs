@@ -55,6 +55,7 @@ pub struct MessageWriter<'a> {
 impl<'a> MessageWriter<'a> {
     /// Starts the reply to `query`, which may fill `out`. That must hold a header, the question
     /// and an OPT record, as 282 bytes always do. `nsid` is sent if the asker wants it.
+    #[inline]
     pub fn reply_to(query: &'a Query<'a>, nsid: &'a [u8], out: &'a mut [u8]) -> Self {
         let mut len = HEADER;
         if !query.name.is_empty() {
@@ -213,8 +214,10 @@ impl<'a> MessageWriter<'a> {
 
     fn put_name(&mut self, name: &[u8]) -> Result<(), Full> {
         let start = self.now.len;
-        let mut suffixes = name::lineage(name).take_while(|suffix| suffix.len() > 1);
-        let known = suffixes.find_map(|suffix| Some((suffix.len(), self.find(suffix)?)));
+        let in_question = self.shared_with_question(name);
+        let shortest = in_question.map_or(1, |(length, _)| length);
+        let mut longer = name::lineage(name).take_while(|suffix| suffix.len() > shortest);
+        let known = longer.find_map(|suffix| Some((suffix.len(), self.find(suffix)?))).or(in_question);
         let known_len = known.map_or(0, |(length, _)| length);
         self.put(&name[..name.len() - known_len])?;
         if let Some((_, offset)) = known {
@@ -234,14 +237,23 @@ impl<'a> MessageWriter<'a> {
         Ok(())
     }
 
-    /// Where the message already holds `name`.
-    fn find(&self, name: &[u8]) -> Option<u16> {
-        let question = self.query.name;
-        if let Some(suffix) = name::lineage(question).find(|suffix| suffix.len() <= name.len())
-            && (suffix == name || suffix.eq_ignore_ascii_case(name))
-        {
-            return Some((HEADER + question.len() - suffix.len()) as u16);
+    /// The length and offset of the longest suffix that `name` shares with the question.
+    fn shared_with_question(&self, mut name: &[u8]) -> Option<(usize, u16)> {
+        let mut question = self.query.name;
+        while name.len() > 1 {
+            if question.len() > name.len() {
+                question = name::parent(question)?;
+            } else if question == name || question.eq_ignore_ascii_case(name) {
+                return Some((name.len(), (HEADER + self.query.name.len() - name.len()) as u16));
+            } else {
+                name = name::parent(name)?;
+            }
         }
+        None
+    }
+
+    /// Where an earlier record holds `name`.
+    fn find(&self, name: &[u8]) -> Option<u16> {
         let mut remembered = self.remembered[..self.remembered_count].iter();
         let is_name = |&&(at, length): &&(u16, u8)| {
             usize::from(length) == name.len() && self.holds(at.into(), name)

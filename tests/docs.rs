@@ -1,0 +1,221 @@
+//! Keeps the manual true: its examples load, its links lead somewhere, and its reference lists
+//! exactly what the binary has.
+#![cfg(all(feature = "kubernetes", feature = "tls"))]
+
+mod support;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use support::*;
+
+/// The pages that hold the tables of settings and metrics.
+const REFERENCE: [&str; 3] = ["docs/reference.md", "docs/kubernetes.md", "docs/updates.md"];
+const SECTIONS: [&str; 8] =
+    ["", "[log]", "[admin]", "[tls]", "[kubernetes]", "[dynamic]", "[[dynamic.key]]", "[[zone]]"];
+
+fn read(relative: &str) -> String {
+    fs::read_to_string(repository(relative)).unwrap()
+}
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let all = docs.chain(["README.md", "CONTRIBUTING.md"].map(repository));
+    let markdown = all.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    markdown.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+/// Every fenced block in this language, with its page.
+fn blocks(language: &str) -> Vec<(PathBuf, String)> {
+    let mut found = Vec::new();
+    for (path, text) in pages() {
+        let fenced = text.split("```").skip(1).step_by(2);
+        let wanted = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+        found.extend(wanted.map(|block| (path.clone(), block.to_owned())));
+    }
+    assert!(!found.is_empty(), "no {language} example was found");
+    found
+}
+
+/// The words in backquotes in the first `columns` cells of the reference's table rows.
+fn tabled(columns: usize) -> BTreeSet<String> {
+    let text = REFERENCE.map(read).concat();
+    let cells = text
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .flat_map(|row| row.split('|').skip(1).take(columns));
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect()
+}
+
+fn flags_in(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '-');
+    let flags = words.filter(|word| {
+        word.strip_prefix("--").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+    });
+    flags.map(String::from).collect()
+}
+
+/// Runs `check` on a config in a folder that holds the files which the examples name.
+fn check_config(text: &str) -> Option<Ran> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut openssl = Command::new(program("openssl")?);
+    let request = "req -x509 -newkey ed25519 -nodes -subj /CN=dns -keyout tls.key -out tls.crt";
+    succeed(openssl.args(request.split(' ')).current_dir(&folder));
+    for file in text.split('"').filter(|word| word.ends_with(".key") && *word != "tls.key") {
+        let name = Path::new(file).file_stem().unwrap().display();
+        fs::write(
+            folder.path().join(file),
+            format!("key \"{name}\" {{ algorithm hmac-sha256; secret \"c2VjcmV0\"; }};"),
+        )
+        .unwrap();
+    }
+    fs::write(folder.path().join("zonelet.toml"), text).unwrap();
+    Some(run(zonelet().args(["check", "--config", "zonelet.toml"]).current_dir(&folder)))
+}
+
+#[test]
+fn the_demo_gives_the_readmes_answers() {
+    let Some(dig) = program("dig") else { return };
+    let server = Zonelet::spawn(
+        Zonelet::command().args(["--config", "config/demo.toml"]).current_dir(repository("")),
+    )
+    .ready();
+    let readme = read("README.md");
+    assert_contains(&readme, "serve --config config/demo.toml");
+    let examples: Vec<_> = readme.split("$ dig @127.0.0.1 -p 1053 ").skip(1).collect();
+    assert!(examples.len() >= 2);
+    for example in examples {
+        let mut lines = example.lines();
+        let mut command = Command::new(&dig);
+        command
+            .args(["@127.0.0.1", "-p", &server.dns.port().to_string()])
+            .args(lines.next().unwrap().split(' '));
+        let shown: Vec<_> = lines.take_while(|line| !line.starts_with(['$', '`'])).collect();
+        assert_eq!(succeed(&mut command).lines().collect::<Vec<_>>(), shown);
+    }
+    assert!(!server.process.log().contains("WARN"), "{}", server.process.log());
+}
+
+#[test]
+fn every_config_that_is_shown_passes_check() {
+    let annotated = read("config/zonelet.toml");
+    let switched_on = annotated
+        .lines()
+        .map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
+    let switched_on = switched_on.collect::<Vec<_>>().join("\n");
+    let own = [annotated, switched_on].map(|text| (repository("config/zonelet.toml"), text));
+    for (page, config) in blocks("toml").into_iter().chain(own) {
+        let Some(ran) = check_config(&config) else { return };
+        assert_eq!(ran.code, Some(0), "{}:\n{config}\n{}", page.display(), ran.stderr);
+    }
+}
+
+#[test]
+fn every_manifest_that_is_shown_passes_check() {
+    for (page, yaml) in blocks("yaml") {
+        let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
+        fs::write(&file, &yaml).unwrap();
+        let ran = run(zonelet().args(["check", "--manifests"]).arg(file.path()));
+        assert_eq!(ran.code, Some(0), "{}:\n{yaml}\n{}", page.display(), ran.stderr);
+    }
+}
+
+#[test]
+fn the_reference_has_each_flag_and_no_other() {
+    let mut real = flags_in(&succeed(zonelet().args(["serve", "--help"])));
+    real.retain(|flag| flag != "--help" && flag != "--config");
+    assert_eq!(flags_in(&Vec::from_iter(tabled(3)).join(" ")), real);
+}
+
+#[test]
+fn the_reference_and_the_annotated_config_have_each_key() {
+    let (documented, annotated) = (tabled(2), read("config/zonelet.toml"));
+    for section in SECTIONS {
+        let Some(ran) = check_config(&format!("{section}\nqqqqqqqq = 1")) else { return };
+        let keys = ran.stderr.split("here it can be ").nth(1).unwrap().lines().next().unwrap();
+        let is_section = |key: &&str| {
+            SECTIONS
+                .iter()
+                .any(|section| section.trim_matches(['[', ']']).rsplit('.').next() == Some(key))
+        };
+        for key in keys.split(", ").filter(|key| !is_section(key)) {
+            assert!(documented.contains(key), "{section} {key} is not in the reference");
+            let sets_key =
+                |line: &str| line.trim_start_matches('#').starts_with(&format!("{key} = "));
+            assert!(
+                annotated.lines().any(sets_key),
+                "{section} {key} is not in config/zonelet.toml"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_reference_has_each_annotation() {
+    let source = read("src/cluster/sources/annotations.rs");
+    let keys = source.lines().filter(|line| line.trim().starts_with("(Annotation::"));
+    let real: BTreeSet<_> = keys.filter_map(|line| line.split('"').nth(1)).collect();
+    let page = read("docs/kubernetes.md");
+    let table = page.split("### Annotations").nth(1).unwrap().split("\n## ").next().unwrap();
+    let first_cells = table.lines().filter_map(|row| row.strip_prefix("| ")?.split('|').next());
+    assert_eq!(
+        first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect::<BTreeSet<_>>(),
+        real
+    );
+}
+
+#[test]
+fn the_reference_has_each_metric_and_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = format!(
+        "clusters: [{{name: a, cluster: {{server: 'http://127.0.0.1:{}'}}}}]\n\
+         contexts: [{{name: a, context: {{cluster: a}}}}]\ncurrent-context: a\n",
+        free_port()
+    );
+    fs::write(folder.path().join("kubeconfig"), kubeconfig).unwrap();
+    let mut command = Zonelet::command();
+    command.args(["--kubernetes", "--data-dir", "data"]).current_dir(&folder);
+    let server =
+        Zonelet::spawn(command.env("KUBECONFIG", "kubeconfig").env("ZONELET_API_KEY", "key"));
+    let metrics = server.get("/metrics").1;
+    let real = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
+    let real: BTreeSet<_> = real
+        .map(|(name, kind)| format!("{name}{}", if kind == "counter" { "_total" } else { "" }))
+        .collect();
+    assert_eq!(
+        tabled(1).into_iter().filter(|word| word.starts_with("zonelet_")).collect::<BTreeSet<_>>(),
+        real
+    );
+}
+
+#[test]
+fn links_lead_to_files_and_headings() {
+    let anchor = |heading: &str| {
+        let kept = heading
+            .trim_start_matches(['#', ' '])
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -".contains(*c));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for (page, text) in pages() {
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{}: {link}", page.display());
+            let has_heading = || {
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            assert!(heading.is_empty() || has_heading(), "{}: {link}", page.display());
+        }
+    }
+}
