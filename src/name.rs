@@ -334,7 +334,9 @@ impl NameBuf {
         self.bytes[start..self.len.into()].copy_from_slice(wire);
         // Whole blocks become a few vector instructions; a name is too short for a loop to.
         let blocks = self.bytes.as_chunks_mut::<BLOCK>().0.iter_mut();
-        blocks.take(usize::from(self.len).div_ceil(BLOCK)).for_each(|block| block.make_ascii_lowercase());
+        blocks
+            .take(usize::from(self.len).div_ceil(BLOCK))
+            .for_each(|block| block.make_ascii_lowercase());
         Some(())
     }
 

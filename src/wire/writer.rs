@@ -217,7 +217,8 @@ impl<'a> MessageWriter<'a> {
         let in_question = self.shared_with_question(name);
         let shortest = in_question.map_or(1, |(length, _)| length);
         let mut longer = name::lineage(name).take_while(|suffix| suffix.len() > shortest);
-        let known = longer.find_map(|suffix| Some((suffix.len(), self.find(suffix)?))).or(in_question);
+        let known =
+            longer.find_map(|suffix| Some((suffix.len(), self.find(suffix)?))).or(in_question);
         let known_len = known.map_or(0, |(length, _)| length);
         self.put(&name[..name.len() - known_len])?;
         if let Some((_, offset)) = known {
