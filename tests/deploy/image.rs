@@ -15,6 +15,8 @@ use crate::support::*;
 use crate::unless_skipped;
 
 const MAX_SIZE: u64 = 20_000_000;
+/// What the container's `/etc/resolv.conf` names.
+const RESOLVER: &str = "203.0.113.53";
 
 /// A container of the image, in a store and a network of its own.
 struct Container {
@@ -33,7 +35,7 @@ impl Container {
         let (archive, store) = (fs::canonicalize(archive).unwrap(), TempDir::new().unwrap());
         let container = Self { archive, store, network: Network::new(false)? };
         let source = format!("docker-archive:{}", container.archive.display());
-        succeed(container.buildah().args(["from", "--name", "it", &source]));
+        succeed(container.buildah().args(["from", "--name", "it", "--dns", RESOLVER, &source]));
         Some(container)
     }
 
@@ -93,15 +95,12 @@ fn it_is_one_small_file_that_answers_without_root() {
 fn it_resolves_the_api_servers_name() {
     unless_skipped(|| {
         let (container, cluster) = (Container::new()?, Cluster::shared()?);
-        let _resolver = container.network.name_server("203.0.113.53", &[]);
-        let resolv_conf = temporary("nameserver 203.0.113.53\n");
+        let _resolver = container.network.name_server(RESOLVER, &[]);
         let account = TempDir::new().unwrap();
         for (name, content) in crate::pod::account_files(cluster, "default", "default") {
             fs::write(account.path().join(name), content).unwrap();
         }
-        succeed(
-            Command::new("chmod").args(["-R", "a+rX"]).args([account.path(), resolv_conf.path()]),
-        );
+        succeed(Command::new("chmod").args(["-R", "a+rX"]).arg(account.path()));
 
         // A connection to this address can only come from the answer for the name.
         container.network.add_address("203.0.113.7");
@@ -109,7 +108,6 @@ fn it_resolves_the_api_servers_name() {
         listener.args(["s_server", "-nocert", "-www", "-state", "-accept", "203.0.113.7:6443"]);
         let listener = Process::spawn(&mut listener);
         let _server = container.start(&[
-            format!("--volume={}:/etc/resolv.conf:ro", resolv_conf.path().display()),
             format!("--volume={}:{SERVICE_ACCOUNT}:ro", account.path().display()),
             "--env=ZONELET_KUBERNETES=true".into(),
             "--env=KUBERNETES_SERVICE_HOST=api.203.0.113.7.nip.io".into(),
