@@ -242,6 +242,7 @@ fn a_wrong_source_is_named_and_nothing_is_written() {
     for (settings, expected) in [
         ("launch=gmysql", "give the URL of the running server's API"),
         ("", "launches no backend"),
+        ("launch=\"bind\"", "pdns.conf:1) has quotes"),
         ("launch=bind\nSQLite format 3", "pdns.conf:2: error: this is not a PowerDNS setting"),
         ("launch=bind\nlocal-port=dns", "pdns.conf:2) must be a port number"),
         ("launch=bind\nbind-config=loop.conf", "does a file include itself"),

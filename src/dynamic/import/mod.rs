@@ -79,6 +79,12 @@ fn read_files(args: &ImportArgs, installation: &mut Installation) -> anyhow::Res
     if launched.is_empty() {
         bail!("{} launches no backend, so it has no zones; is it the right file?", path.display());
     }
+    if launched.iter().any(|backend| backend.contains(['"', '\''])) {
+        bail!(
+            "{} has quotes, which PowerDNS does not take; remove them",
+            settings.describe("launch")
+        );
+    }
     let mut has_read = false;
     for backend in launched {
         // `gsqlite3:second` has settings such as `gsqlite3-second-database`.
