@@ -51,7 +51,8 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
                 let report = run(&mut pod.exec(&["doctor", "--json", "--http=off"])).stdout;
                 let report: Value = serde_json::from_str(&report).unwrap();
                 let finding = each(&report["findings"]).find(|it| it["check"] == "rights").unwrap();
-                rights(&documents(finding["fix"].as_str().unwrap_or_default()))
+                let list = finding["fix"].as_str().map(|fix| documents(fix).remove(0));
+                list.map(|list| rights(list["items"].as_array().unwrap())).unwrap_or_default()
             };
             eventually_eq(BTreeSet::new(), missing);
             for binding in release.all("ClusterRoleBinding").chain(release.all("RoleBinding")) {
