@@ -136,6 +136,7 @@ impl Source {
     }
 
     /// The source is absent or forbidden, which counts as loaded.
+    #[cfg(feature = "kubernetes")]
     pub fn off(&self, cause: impl Into<String>) -> bool {
         self.report(State::Off, cause.into())
     }

@@ -113,11 +113,20 @@ fn every_config_that_is_shown_passes_check() {
 }
 
 #[test]
-fn every_manifest_that_is_shown_passes_check() {
+fn every_manifest_and_chart_value_that_is_shown_loads() {
     for (page, yaml) in blocks("yaml") {
         let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
         fs::write(&file, &yaml).unwrap();
-        let ran = run(zonelet().args(["check", "--manifests"]).arg(file.path()));
+        let ran = if page.ends_with("deploy.md") {
+            let Some(helm) = program("helm") else { continue };
+            run(Command::new(helm)
+                .arg("template")
+                .arg(repository("deploy/chart"))
+                .arg("-f")
+                .arg(file.path()))
+        } else {
+            run(zonelet().args(["check", "--manifests"]).arg(file.path()))
+        };
         assert_eq!(ran.code, Some(0), "{}:\n{yaml}\n{}", page.display(), ran.stderr);
     }
 }
