@@ -19,6 +19,10 @@ use crate::wire::EDNS_UDP_SIZE;
 /// The kernel takes at most 64 segments and 64 KiB in one packet.
 const BATCH: usize = 32;
 
+/// Asking for a batch costs a failed second read when packets come one by one, and the reply waits
+/// for it. So after this many lone packets in a row, only every `LONE_RUN`th call asks for more.
+const LONE_RUN: u32 = 8;
+
 /// The control messages of a packet, laid out as `CMSG_NXTHDR` would find them. Sending starts
 /// at either header; receiving uses the second.
 #[derive(Clone, Copy)]
@@ -118,6 +122,8 @@ pub(super) struct Mmsg {
     queued_count: usize,
     /// How many of `incoming` need setting up again.
     used: usize,
+    /// How many calls in a row have given one packet.
+    lone: u32,
     info_room: usize,
     may_segment: bool,
 }
@@ -136,12 +142,16 @@ impl Mmsg {
     pub fn new(socket: &UdpSocket) -> io::Result<Self> {
         // SAFETY: `Buffers` is `Plain`.
         let buffers = unsafe { Box::<Buffers>::new_zeroed().assume_init() };
+        // Replies fit any usual path, so they go with "don't fragment" (RFC 9715) and whatever ICMP
+        // says. The kernel then need not pick an IP id for each.
+        _ = set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE);
         let is_wildcard = socket.local_addr()?.ip().is_unspecified();
         Ok(Self {
             buffers: Box::leak(buffers).into(),
             queued: [0; _],
             queued_count: 0,
             used: BATCH,
+            lone: 0,
             info_room: if is_wildcard { size_of::<Control>() - INFO_AT } else { 0 },
             // A kernel that lacks the option would send the replies glued together.
             may_segment: set_option(socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
@@ -197,6 +207,8 @@ impl Batch for Mmsg {
 
     fn receive(&mut self, socket: &UdpSocket, wait: bool) -> usize {
         let (used, info_room) = (self.used, self.info_room);
+        let most =
+            if self.lone < LONE_RUN || self.lone.is_multiple_of(LONE_RUN) { BATCH } else { 1 };
         let Buffers { slots, incoming, .. } = self.buffers();
         for (slot, header) in slots.iter_mut().zip(&mut *incoming).take(used) {
             slot.request_part = part(&mut slot.request);
@@ -206,8 +218,7 @@ impl Batch for Mmsg {
         let flags = if wait { libc::MSG_WAITFORONE } else { libc::MSG_DONTWAIT };
         let (fd, headers) = (socket.as_raw_fd(), incoming.as_mut_ptr());
         // SAFETY: each header points at its slot's buffers, with their lengths.
-        let result =
-            unsafe { libc::recvmmsg(fd, headers, BATCH as _, flags as _, ptr::null_mut()) };
+        let result = unsafe { libc::recvmmsg(fd, headers, most as _, flags as _, ptr::null_mut()) };
         let count = usize::try_from(result).unwrap_or(0);
         if info_room > 0 {
             for (slot, header) in slots.iter_mut().zip(&*incoming).take(count) {
@@ -216,6 +227,7 @@ impl Batch for Mmsg {
             }
         }
         self.used = count;
+        self.lone = if count > 1 { 0 } else { self.lone.wrapping_add(count as u32) };
         // A socket that was shut down gives one empty message from nobody.
         if count == 1 && self.buffers().incoming[0].msg_hdr.msg_namelen == 0 { 0 } else { count }
     }
@@ -235,8 +247,14 @@ impl Batch for Mmsg {
     }
 
     fn send(&mut self, socket: &UdpSocket) {
-        // Some routes cannot segment, for their MTU or their lack of checksum offload.
-        if let Some(rest) = self.send_from(socket, 0) {
+        if self.queued_count == 1 && self.info_room == 0 {
+            // The plain call copies no headers into the kernel.
+            let index = usize::from(self.queued[0]);
+            let Buffers { slots, reply_parts, .. } = self.buffers();
+            let Slot { route, reply, .. } = &slots[index];
+            _ = socket.send_to(&reply[..reply_parts[0].iov_len], route.peer());
+        } else if let Some(rest) = self.send_from(socket, 0) {
+            // Some routes cannot segment, for their MTU or their lack of checksum offload.
             self.may_segment = false;
             self.send_from(socket, rest);
             self.may_segment = true;
