@@ -190,9 +190,17 @@ fn the_reference_has_each_metric_and_no_other() {
         Zonelet::spawn(command.env("KUBECONFIG", "kubeconfig").env("ZONELET_API_KEY", "key"));
     let metrics = server.get("/metrics").1;
     let real = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-    let real: BTreeSet<_> = real
+    let mut real: BTreeSet<_> = real
         .map(|(name, kind)| format!("{name}{}", if kind == "counter" { "_total" } else { "" }))
         .collect();
+    // A counter with labels shows only once it has counted, so those are read from the source.
+    for file in ["src/dynamic/metrics.rs", "src/cluster/control/writer.rs"] {
+        let source: String = read(file).split_whitespace().collect();
+        let calls = ["tally(\"", ".register(\""].iter().flat_map(|call| source.split(call).skip(1));
+        let names = calls.map(|rest| format!("zonelet_{}", rest.split('"').next().unwrap()));
+        let unseen: Vec<_> = names.filter(|name| !real.contains(name)).collect();
+        real.extend(unseen.into_iter().map(|name| name + "_total"));
+    }
     assert_eq!(
         tabled(1).into_iter().filter(|word| word.starts_with("zonelet_")).collect::<BTreeSet<_>>(),
         real

@@ -16,7 +16,7 @@ pub fn bars(servers: &[&str], panels: &[(&str, Vec<Group>)]) -> String {
     let others = groups.flat_map(|(_, costs)| costs[..costs.len() - 1].iter().flatten().copied());
     let scale = LONGEST_BAR / (others.fold(0.0, f64::max) * 1.3);
     let group_height = BAR * (servers.len() + 1);
-    let (width, height) = (PANEL_WIDTH * panels.len(), 64 + group_height * panels[0].1.len());
+    let (width, height) = (PANEL_WIDTH * panels.len() + 20, 64 + group_height * panels[0].1.len());
 
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' font-family='sans-serif' \
