@@ -62,10 +62,11 @@ pub fn explain(context: &Context, name: &Name, rtype: RecordType) -> Explanation
         next = outcome.filter(|_| steps.len() < MAX_CHAIN).and_then(|o| alias_target(&name, o));
         steps.push(step(context, &snapshot, &name, rtype, outcome));
     }
+    let is_forwarded = steps.first().is_some_and(|step| step.rule == "forwarded");
     Explanation {
         name: name.clone(),
         r#type: rtype.to_string(),
-        code: answer.code.to_string(),
+        code: if is_forwarded { "FORWARDED".into() } else { answer.code.to_string() },
         answer: answer.records.iter().map(ToString::to_string).collect(),
         steps,
     }
@@ -197,7 +198,9 @@ fn claims(
             Verdict::Served if is_used => sources.push(standing.source()),
             _ if !competes => {}
             Verdict::Served if is_on_holder => {}
-            Verdict::Served => lost.push(lost_claim(&standing, passed_over(outcome).into())),
+            Verdict::Served => {
+                lost.push(lost_claim(&standing, passed_over(outcome, claim.rtype).into()))
+            }
             verdict => lost.push(lost_claim(&standing, verdict.to_string())),
         }
     }
@@ -207,13 +210,16 @@ fn claims(
 }
 
 /// Why a wildcard that is served does not answer for a name below it.
-fn passed_over(outcome: Option<Outcome<'_>>) -> &'static str {
+fn passed_over(outcome: Option<Outcome<'_>>, claimed: RecordType) -> &'static str {
     match outcome.map(|outcome| (outcome.rule, outcome.found)) {
         Some((Rule::Spelled(..), _)) => {
             "does not apply: only a declared wildcard that spells the address too overrides it"
         }
         Some((Rule::Own | Rule::Wildcard(_), Found::Records(_) | Found::Alias(_))) => {
             "does not apply: a closer record covers the name"
+        }
+        Some((Rule::Own, _)) if claimed == RecordType::CNAME => {
+            "does not apply: a name that holds records, or blocks the wildcard, inherits no CNAME"
         }
         _ => "does not apply: a closer name or zone stands in its way (RFC 4592)",
     }

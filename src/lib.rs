@@ -56,6 +56,8 @@ mod finding;
 mod forward;
 #[cfg(feature = "cli")]
 mod health;
+#[cfg(feature = "cli")]
+mod values;
 
 pub use self::answer::Transport;
 #[cfg(feature = "cli")]

@@ -54,6 +54,9 @@ impl Chain<'_, '_> {
         name.push(question).ok_or(Full)?;
         let Some(outcome) = self.snapshot.lookup(name.wire(), self.rtype) else {
             return Ok(match self.forward {
+                _ if self.snapshot.may_gain_zones() => {
+                    Ending::Error(Rcode::SERVFAIL, ExtendedError::LOADING)
+                }
                 true => Ending::Forward(Rcode::REFUSED),
                 false => Ending::Error(Rcode::REFUSED, OUTSIDE),
             });
@@ -164,15 +167,14 @@ impl Chain<'_, '_> {
             self.message.flags &= !flag::AA;
             return Ok(Ending::Error(Rcode::SERVFAIL, ExtendedError::LOADING));
         };
-        if self.forward && outcome.zone.settings().fall_through && !self.keeps_to_itself(name) {
-            return Ok(Ending::Forward(Rcode::NOERROR));
-        }
         // RFC 2308 section 3.
         let value = soa.first();
         let minimum = value.last_chunk().copied().map_or(0, u32::from_be_bytes);
         let (apex, ttl) = (outcome.zone.apex().wire(), soa.ttl().min(minimum));
         self.message.record(Section::Authority, apex, RecordType::SOA, ttl, value)?;
-        Ok(Ending::Code(rcode))
+        let falls_through =
+            self.forward && outcome.zone.settings().fall_through && !self.keeps_to_itself(name);
+        Ok(if falls_through { Ending::Forward(rcode) } else { Ending::Code(rcode) })
     }
 
     /// A host with an address here must not get its other family, or address hints, from the

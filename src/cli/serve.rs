@@ -66,7 +66,7 @@ async fn start(config: &Config, context: &Context) -> anyhow::Result<Listeners> 
     if !config.forward.is_empty() {
         let upstreams = Upstreams::new(&config.forward, &addresses)?;
         upstreams.announce();
-        let forwarder = Forwarder::new(upstreams, context.responder.clone());
+        let forwarder = Forwarder::new(upstreams, context);
         service.forwarder.get_or_init(|| Lane::new(Arc::new(forwarder), MAX_FORWARDS));
     }
     let api = admin.start(context, &service, &addresses)?;
@@ -74,6 +74,9 @@ async fn start(config: &Config, context: &Context) -> anyhow::Result<Listeners> 
     // Until a file is read its zone is unknown, and would be refused or forwarded. So queries
     // wait in the sockets for that, but not for the cluster.
     crate::files::start(&config.zone_files, context).await?;
+    if config.dynamic.has_keys() {
+        context.store.change(|writer| writer.expect_zones());
+    }
     let tuning = Tuning { spin: config.spin.0, ..Tuning::default() };
     let listeners = Listeners::start(sockets, &service, tuning, &Handle::current())?;
     #[cfg(feature = "tls")]

@@ -7,6 +7,8 @@ use crate::diagnostic::Diagnostic;
 use crate::text_file;
 
 const MAX_SIZE: u64 = 1 << 20;
+/// Each value in another letter case costs one more parse.
+const MAX_RECASED: usize = 100;
 /// How alike a known word must be to be offered as the one that was meant.
 const MIN_LIKENESS: f64 = 0.75;
 
@@ -23,10 +25,8 @@ impl ConfigFile {
             .map_err(|why| Diagnostic::error(path.display(), format!("cannot be read: {why}")))?;
         // TOML takes CRLF, but not the bare CR of old Macs.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let file = Self { name: path.display().to_string(), text };
-        let mut config: Config = toml::from_str(&file.text).map_err(|error| {
-            file.error_at(error.span().map_or(0, |span| span.start), &reword(error.message()))
-        })?;
+        let mut file = Self { name: path.display().to_string(), text };
+        let mut config = file.parse()?;
         config.rebase(path.parent().unwrap_or(Path::new("")));
         if let Some((key, why)) = config.out_of_range() {
             let table = toml::de::DeTable::parse(&file.text);
@@ -34,6 +34,27 @@ impl ConfigFile {
             return Err(file.error_at(at.unwrap_or(0), &format!("{key} {why}")));
         }
         Ok((file, config))
+    }
+
+    /// Choices such as `Ingress` or `JSON` may come in any letter case. serde knows only the
+    /// lower one, so each that it rejects is lowered in place.
+    fn parse(&mut self) -> Result<Config, Diagnostic> {
+        let mut tries_left = MAX_RECASED;
+        loop {
+            let error = match toml::from_str(&self.text) {
+                Ok(config) => return Ok(config),
+                Err(error) => error,
+            };
+            let (span, message) = (error.span().unwrap_or_default(), error.message());
+            let typed = message.strip_prefix("unknown variant `").and_then(|m| m.split('`').next());
+            let value = self.text.get(span.clone()).unwrap_or_default();
+            let lowered = typed.map(|typed| value.replace(typed, &typed.to_ascii_lowercase()));
+            match lowered.filter(|lowered| lowered != value && tries_left > 0) {
+                Some(lowered) => self.text.replace_range(span, &lowered),
+                None => return Err(self.error_at(span.start, &reword(message))),
+            }
+            tries_left -= 1;
+        }
     }
 
     /// An error on the line that holds this byte offset.

@@ -62,8 +62,9 @@ pub struct Flags {
     #[arg(long, value_name = "FORMAT", env = "ZONELET_LOG_FORMAT", ignore_case = true)]
     log_format: Option<LogFormat>,
     /// Log each query, and list recent ones on the status page
-    #[arg(long, env = "ZONELET_LOG_QUERIES", value_parser = BoolishValueParser::new())]
-    log_queries: bool,
+    #[arg(long, value_name = "BOOL", env = "ZONELET_LOG_QUERIES", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    log_queries: Option<bool>,
     #[cfg(feature = "kubernetes")]
     #[command(flatten, next_help_heading = "Kubernetes")]
     cluster: crate::cluster::Flags,
@@ -129,7 +130,7 @@ impl Flags {
         config.spin = self.spin.unwrap_or(config.spin);
         config.log.level = self.log_level.unwrap_or(config.log.level);
         config.log.format = self.log_format.unwrap_or(config.log.format);
-        config.log.queries |= self.log_queries;
+        config.log.queries = self.log_queries.unwrap_or(config.log.queries);
         #[cfg(feature = "kubernetes")]
         self.cluster.apply(&mut config.kubernetes);
         self.dynamic.apply(&mut config.dynamic);

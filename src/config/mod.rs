@@ -2,7 +2,6 @@
 
 mod file;
 mod flags;
-mod values;
 mod zones;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,11 +11,11 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::flags::{Flags, Loaded};
-pub use self::values::{Address, Http, LogFormat, LogLevel, Network, Prefer, Time, Upstream};
 use self::zones::ZoneTable;
 use crate::answer::Responder;
 use crate::files::ZoneFile;
 use crate::name::Name;
+pub use crate::values::{Address, Http, LogFormat, LogLevel, Network, Prefer, Time, Upstream};
 
 pub const DEFAULT_DNS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1053);
 pub const DEFAULT_HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8053);

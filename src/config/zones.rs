@@ -9,18 +9,16 @@ use super::{Config, Network, Prefer};
 use crate::diagnostic::Diagnostic;
 use crate::name::Name;
 use crate::net::reachable;
+use crate::rdata::MAX_TTL;
 use crate::store::{Settings, ZoneSettings};
 use crate::synthesis::{DEFAULT_TTL, Form, Reverse, Synthesis};
-
-const MAX_TTL: u32 = i32::MAX as u32;
 
 /// A `[[zone]]` table: a zone to serve, with its choices.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct ZoneTable {
     name: Name,
-    #[serde(default)]
-    synthesize: bool,
+    synthesize: Option<bool>,
     ttl: Option<u32>,
     forms: Option<Vec<Form>>,
     #[serde(default)]
@@ -102,7 +100,7 @@ impl Config {
         let mut seen = BTreeSet::new();
         for spanned in &self.zone_tables {
             let table = spanned.get_ref();
-            let by_file = table.synthesize || self.synthesize.contains(&table.name);
+            let by_file = table.synthesize.unwrap_or(self.synthesize.contains(&table.name));
             let synthesizes = chosen.map_or(by_file, |names| names.contains(&table.name));
             let mistake = match seen.insert(&table.name) {
                 true => table.mistake(by_file || synthesizes),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::access::KeyRule;
 use super::keys::ApiKey;
-use crate::config::Network;
 use crate::name::Name;
+use crate::values::{parse_network, parse_server};
 
 /// The `[dynamic]` section of the config.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -44,7 +44,7 @@ impl Config {
     }
 
     /// Whether anything can be written.
-    pub(super) fn has_keys(&self) -> bool {
+    pub fn has_keys(&self) -> bool {
         self.has_api() || !self.tsig_key_files.is_empty()
     }
 }
@@ -87,19 +87,6 @@ impl Flags {
 pub(super) fn api_key_variable() -> Option<String> {
     let values = ["ZONELET_API_KEY", "PDNS_AUTH_API_KEY"].into_iter().filter_map(std::env::var_os);
     values.map(|key| key.to_string_lossy().trim().to_owned()).find(|key| !key.is_empty())
-}
-
-/// Reads a network, or an address that stands for itself.
-pub(super) fn parse_network(text: &str) -> Result<IpNet, String> {
-    text.trim().parse().map(|Network(network)| network)
-}
-
-/// Reads an address with or without a port.
-pub(super) fn parse_server(text: &str, default_port: u16) -> Result<SocketAddr, String> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse().map(|address| SocketAddr::new(address, default_port)))
-        .map_err(|_| format!("{text:?} is not an address such as 10.0.0.2 or [fd00::2]:5353"))
 }
 
 /// Deserializes a list of strings, each through `parse`.

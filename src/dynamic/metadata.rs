@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::config::{parse_network, parse_server};
 use super::serial::SerialRule;
 use crate::name::Name;
+use crate::values::{parse_network, parse_server};
 
 pub const UPDATE_KEYS: &str = "TSIG-ALLOW-DNSUPDATE";
 pub const TRANSFER_KEYS: &str = "TSIG-ALLOW-AXFR";

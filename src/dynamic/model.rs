@@ -16,8 +16,6 @@ use crate::rdata;
 use crate::record_type::RecordType;
 use crate::store::{MAX_SET_SIZE, Snapshot, set_size};
 
-/// The largest TTL (RFC 2181 section 8).
-pub const MAX_TTL: u32 = i32::MAX as u32;
 const MAX_NAMES: usize = 1_000_000;
 const MAX_TYPES: usize = 100;
 const MAX_COMMENTS_SIZE: usize = 16_384;
@@ -273,7 +271,7 @@ impl WrittenZone {
 
     /// The written SOA's serial. Without one, a zone that the API made is not served.
     pub fn serial(&self) -> Option<u32> {
-        serial::of_soa(&self.get(&self.apex, RecordType::SOA)?.enabled().next()?.value)
+        rdata::soa_serial(&self.get(&self.apex, RecordType::SOA)?.enabled().next()?.value)
     }
 
     /// The rule that a metadata kind names.

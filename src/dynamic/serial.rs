@@ -52,11 +52,6 @@ pub fn is_later(serial: u32, other: u32) -> bool {
     serial.wrapping_sub(other).cast_signed() > 0
 }
 
-/// The serial in SOA data.
-pub fn of_soa(value: &[u8]) -> Option<u32> {
-    value.last_chunk::<20>()?.first_chunk().copied().map(u32::from_be_bytes)
-}
-
 /// SOA data with another serial.
 pub fn replaced(value: &[u8], serial: u32) -> Vec<u8> {
     let mut value = value.to_vec();

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::types::{Answer, Error, parse_name, parse_value};
 use crate::net::Service;
+use crate::rdata::MAX_TTL;
 use crate::record_type::RecordType;
 use crate::store::{Claim, Owner, Rank, Standing};
 use crate::zonefile;
 
 /// Short, so that a resolver between a test and its server soon sees a change.
 const DEFAULT_TTL: u32 = 5;
-const MAX_TTL: u32 = i32::MAX as u32;
 
 /// Zones and their records. Clones share them, and every method may be called from any thread
 /// while queries are being answered.

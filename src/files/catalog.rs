@@ -217,7 +217,5 @@ fn is_same_file(a: &ZoneFile, b: &ZoneFile) -> bool {
 
 fn serial(table: &Table) -> u32 {
     let soa = table.get(table.apex().wire()).and_then(|node| node.get(RecordType::SOA));
-    // The serial is the first of the five numbers that end the data.
-    let numbers = soa.and_then(|set| set.first().last_chunk::<20>()?.first_chunk());
-    numbers.map_or(0, |&bytes| u32::from_be_bytes(bytes))
+    soa.and_then(|set| crate::rdata::soa_serial(set.first())).unwrap_or(0)
 }

@@ -72,7 +72,7 @@ pub fn check(files: &[ZoneFile], store: &Store) -> Vec<Diagnostic> {
     catalog.diagnostics()
 }
 
-/// Loads the files and keeps them current. The listeners are already answering.
+/// Loads the files and keeps them current.
 pub async fn start(files: &[ZoneFile], context: &Context) -> anyhow::Result<()> {
     if files.is_empty() {
         return Ok(());

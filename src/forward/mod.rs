@@ -11,10 +11,16 @@ use tokio::sync::OnceCell;
 
 pub use self::exchange::{Question, exchange};
 pub use self::upstreams::Upstreams;
-use crate::answer::Responder;
+use crate::answer::{Asker, Responder, Response, Transport};
+use crate::context::Context;
+use crate::name::Name;
 use crate::net::{Deferred, Request};
 use crate::record_type::RecordType;
-use crate::wire::{ExtendedError, Full, Message, MessageWriter, Query, Rcode, Section, flag};
+use crate::store::Store;
+use crate::wire::{
+    ExtendedError, Full, MAX_MESSAGE, Message, MessageWriter, Query, Rcode, Section, flag,
+    query_packet,
+};
 
 /// How many queries may wait for upstreams at once. Each holds a descriptor.
 pub const MAX_FORWARDS: usize = 256;
@@ -26,6 +32,7 @@ type Shared = Arc<OnceCell<Option<Arc<Message>>>>;
 
 pub struct Forwarder {
     upstreams: Upstreams,
+    store: Store,
     responder: Arc<Responder>,
     /// Equal questions share one exchange. That also ends a loop: a query that comes back waits
     /// for itself, instead of going round again.
@@ -42,22 +49,35 @@ impl Deferred for Forwarder {
 }
 
 impl Forwarder {
-    pub fn new(upstreams: Upstreams, responder: Arc<Responder>) -> Self {
-        Self { upstreams, responder, in_flight: Mutex::default() }
+    pub fn new(upstreams: Upstreams, context: &Context) -> Self {
+        let (store, responder) = (context.store.clone(), context.responder.clone());
+        Self { upstreams, store, responder, in_flight: Mutex::default() }
     }
 
+    /// `None` if the local reply stands.
     async fn forward(&self, request: &Request) -> Option<Vec<u8>> {
         let query = Query::parse(&request.packet).ok()?;
         let local = Message::parse(&request.local_reply)?;
         // Stub resolvers do not follow a CNAME that leaves our zones, so that is done for them.
         let alias = local.answers.iter().rfind(|record| record.rtype == RecordType::CNAME);
-        let name = crate::name::Name::from_wire(alias.map_or(query.name, |alias| &alias.value));
+        let name = Name::from_wire(alias.map_or(query.name, |alias| &alias.value));
         if self.upstreams.is_own_probe(&name) {
             return None;
         }
         let dnssec_ok = query.edns.is_some_and(|edns| edns.dnssec_ok);
         let flags = query.flags & (flag::RD | flag::CD);
         let upstream = self.ask(Question { name, rtype: query.rtype, flags, dnssec_ok }).await;
+
+        let upstream = upstream
+            .map(|reply| self.reclaim(&reply, &query, request.asker).map_or(reply, Arc::new));
+        // A zone that falls through may have a name that the real one lacks. Denying it for one
+        // type would make caches drop it for all (RFC 8020).
+        let exists_here = local.rcode() == Rcode::NOERROR && !local.authorities.is_empty();
+        let is_denied =
+            |reply: &Arc<Message>| reply.rcode() == Rcode::NXDOMAIN && reply.answers.is_empty();
+        if exists_here && upstream.as_ref().is_some_and(is_denied) {
+            return None;
+        }
 
         let mut out = vec![0; request.asker.size_limit(&query)];
         let mut message =
@@ -69,12 +89,37 @@ impl Forwarder {
                     message.clear();
                     message.flags |= flag::TC;
                 }
-                message.finish(upstream.rcode(), None)
+                message.finish(
+                    upstream.rcode(),
+                    (upstream.rcode() == Rcode::SERVFAIL).then_some(UNREACHABLE),
+                )
             }
             None => message.finish(Rcode::SERVFAIL, Some(UNREACHABLE)),
         };
         out.truncate(length);
         Some(out)
+    }
+
+    /// If an upstream's alias leads to a name that is answered here, the reply with that ending.
+    fn reclaim(&self, upstream: &Message, query: &Query<'_>, asker: Asker) -> Option<Message> {
+        let (snapshot, asker) =
+            (self.store.snapshot(), Asker { transport: Transport::Tcp, ..asker });
+        let is_followed = !matches!(query.rtype, RecordType::CNAME | RecordType::ANY);
+        upstream.answers.iter().enumerate().find_map(|(index, alias)| {
+            let target = (is_followed && alias.rtype == RecordType::CNAME)
+                .then(|| Name::from_wire(&alias.value))?;
+            snapshot.zone_of(target.wire())?;
+            let (packet, mut out) =
+                (query_packet(0, flag::RD, target.wire(), query.rtype), vec![0; MAX_MESSAGE]);
+            let Response::Send(reply) = self.responder.respond(&snapshot, &packet, asker, &mut out)
+            else {
+                return None;
+            };
+            let mut ours = Message::parse(&out[..reply.len])?;
+            ours.answers.splice(..0, upstream.answers[..=index].iter().cloned());
+            // A referral is no answer to a stub resolver.
+            (ours.flags & flag::AA != 0).then_some(ours)
+        })
     }
 
     async fn ask(&self, question: Question) -> Option<Arc<Message>> {

@@ -10,11 +10,11 @@ use anyhow::{bail, ensure};
 use tracing::{error, info, warn};
 
 use super::exchange::{Question, exchange};
-use crate::config::Upstream;
 use crate::diagnostic::Diagnostic;
 use crate::name::Name;
 use crate::record_type::RecordType;
 use crate::text_file;
+use crate::values::Upstream;
 use crate::wire::{Message, Rcode};
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";

@@ -17,8 +17,15 @@ pub use self::scalar::{decimal, period, unescape_into};
 use crate::name::Name;
 use crate::record_type::RecordType;
 
+/// The longest TTL (RFC 2181 section 8).
+pub const MAX_TTL: u32 = i32::MAX as u32;
 /// The most data that a record's length field can count.
 const MAX_DATA: usize = 65_535;
+
+/// The serial in SOA data: the first of the five numbers that end it.
+pub fn soa_serial(value: &[u8]) -> Option<u32> {
+    value.last_chunk::<20>()?.first_chunk().copied().map(u32::from_be_bytes)
+}
 
 /// Why text or bytes are not data of a type; it names the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use super::claim::{Claim, Note, Owner, Rank, Verdict};
 use super::lookup::{Found, Rule};
 use super::writer::{FILE_OWNER, Writer, file_owner};
-use super::{Zone, merge};
+use super::{Set, Zone, merge};
 use crate::name::Name;
 use crate::record_type::RecordType;
 
@@ -63,9 +63,14 @@ impl Writer {
             return Verdict::Served;
         };
         let is_delegation = claim.rtype == RecordType::NS;
+        let is_glue = |servers: Set<'_>| {
+            matches!(claim.rtype, RecordType::A | RecordType::AAAA)
+                && servers.values().any(|server| server.eq_ignore_ascii_case(claim.name.wire()))
+        };
         match (outcome.rule, outcome.found) {
             (Rule::Cut(_), Found::Records(_)) => Verdict::Served,
             (Rule::Cut(at), _) if is_delegation && at == claim.name.wire() => Verdict::Served,
+            (_, Found::Referral(_, servers)) if is_glue(servers) => Verdict::Served,
             (Rule::Cut(at), _) => Verdict::Hidden(Name::from_wire(at)),
             _ if outcome.zone.apex == zone.apex => match outcome.rule {
                 Rule::Wildcard(_) if claim.rank == Rank::Fallback => Verdict::Unneeded,

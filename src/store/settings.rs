@@ -34,12 +34,14 @@ pub struct ZoneSettings {
 
 impl Settings {
     /// The choices for the zone at `apex`. Addresses are read against the closest synthesizing
-    /// zone, so a zone inside one takes over its synthesis.
+    /// zone, so a zone inside one takes over its synthesis. It takes over a list of namespaces too,
+    /// or adding a zone would open part of a guarded one.
     pub(super) fn for_zone(&self, apex: &Name) -> ZoneSettings {
         let mut settings = self.zones.get(apex).cloned().unwrap_or_default();
         let lineage = || std::iter::successors(Some(apex.clone()), Name::parent);
         let outer = || lineage().filter_map(|name| self.zones.get(&name));
         settings.synthesis = outer().find_map(|zone| zone.synthesis.clone());
+        settings.namespaces = outer().find_map(|zone| zone.namespaces.clone());
         settings.reverse = outer().flat_map(|zone| zone.reverse.clone()).collect();
         settings
     }

@@ -13,12 +13,19 @@ pub struct Snapshot {
     /// A bit for each wire length that an apex has had, so most suffixes need no hashing.
     apex_lengths: [u64; 4],
     pub(super) loading: bool,
+    pub(super) expects_zones: bool,
 }
 
 impl Snapshot {
     /// Whether some source has yet to load for the first time.
     pub fn is_loading(&self) -> bool {
         self.loading
+    }
+
+    /// Whether a source that is still loading may bring zones, so that no name is known to be
+    /// outside all of them.
+    pub fn may_gain_zones(&self) -> bool {
+        self.loading && self.expects_zones
     }
 
     /// Every zone, in no particular order.

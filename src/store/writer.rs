@@ -111,6 +111,11 @@ impl Writer {
         self.draft.loading = loading;
     }
 
+    /// Says that a source which is loading may bring zones of its own.
+    pub fn expect_zones(&mut self) {
+        self.draft.expects_zones = true;
+    }
+
     fn declare(&mut self, apex: &Name) -> &mut Declared {
         self.touched_zones.insert(apex.clone());
         self.declared.entry(apex.clone()).or_default()

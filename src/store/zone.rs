@@ -76,8 +76,7 @@ impl Zone {
 
     /// The SOA's serial.
     pub fn serial(&self) -> Option<u32> {
-        let numbers: &[u8; 20] = self.soa()?.first().last_chunk()?;
-        numbers.first_chunk().copied().map(u32::from_be_bytes)
+        crate::rdata::soa_serial(self.soa()?.first())
     }
 
     /// How many records the zone stores.

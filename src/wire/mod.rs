@@ -21,6 +21,8 @@ pub const PLAIN_UDP_SIZE: usize = 512;
 /// The largest UDP reply with EDNS: it crosses any IPv6 path unfragmented.
 pub const EDNS_UDP_SIZE: usize = 1232;
 
+const NSID_OPTION: u16 = 3;
+
 /// Bits of the header's second word.
 #[allow(missing_docs, reason = "named as in RFC 1035 section 4.1.1")]
 pub mod flag {

@@ -1,10 +1,8 @@
 //! Reads what a reply needs from a request, in place.
 
-use super::{EDNS_UDP_SIZE, HEADER, class, flag, u16_at};
+use super::{EDNS_UDP_SIZE, HEADER, NSID_OPTION, class, flag, u16_at};
 use crate::name;
 use crate::record_type::RecordType;
-
-const NSID_OPTION: u16 = 3;
 
 /// A request with one question.
 #[derive(Debug, Clone, Copy)]

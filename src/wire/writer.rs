@@ -1,7 +1,8 @@
 //! Writes a reply into the caller's buffer, compressing names.
 
 use super::{
-    EDNS_UDP_SIZE, ExtendedError, HEADER, Query, Rcode, class, compressible_names, flag, u16_at,
+    EDNS_UDP_SIZE, ExtendedError, HEADER, NSID_OPTION, Query, Rcode, class, compressible_names,
+    flag, u16_at,
 };
 use crate::name;
 use crate::record_type::RecordType;
@@ -11,7 +12,6 @@ const POINTER: u16 = 0xc000;
 /// is full its older half stays, which holds the zone's name, and the rest starts over.
 const REMEMBERED: usize = 32;
 const OPT_LENGTH: usize = 11;
-const NSID_OPTION: u16 = 3;
 const EXTENDED_ERROR_OPTION: u16 = 15;
 
 /// The sections, in the order in which they must be written.

@@ -6,12 +6,9 @@ use super::generate::Budget;
 use super::report::Report;
 use super::{Files, slips};
 use crate::name::Name;
-use crate::rdata::{self, Lexer, Reader, Slip, Token};
+use crate::rdata::{self, Lexer, MAX_TTL, Reader, Slip, Token};
 use crate::record_type::RecordType;
 use crate::store::Place;
-
-/// RFC 2181 section 8.
-const MAX_TTL: u32 = i32::MAX as u32;
 
 /// A record as it was read.
 #[derive(Clone, Copy)]

@@ -259,3 +259,36 @@ fn subscribers_hear_of_the_owners_that_a_change_reaches() {
     heard.lock().unwrap().sort();
     assert_eq!(*heard.lock().unwrap(), ["below", "new", "rival"]);
 }
+
+#[test]
+fn no_name_is_outside_while_stored_zones_may_yet_load() {
+    let lab = Lab::new();
+    lab.0.change(|writer| writer.set_loading(true));
+    lab.expect(&["example.com A REFUSED"]).0.change(|writer| writer.expect_zones());
+    lab.expect(&["example.com A SERVFAIL"]).0.change(|writer| writer.set_loading(false));
+    lab.expect(&["example.com A REFUSED"]);
+}
+
+#[test]
+fn glue_counts_as_served() {
+    let lab = Lab::new();
+    lab.set("cut", Direct, &["sub.lab 5 NS ns.sub.lab"]).set(
+        "glue",
+        Direct,
+        &["ns.sub.lab 5 A 10.0.0.1"],
+    );
+    assert_eq!(lab.verdicts("glue"), "is served");
+}
+
+#[test]
+fn a_zone_inside_a_guarded_one_is_guarded() {
+    let lab = Lab::with(|settings| {
+        settings.zones.get_mut(&name("lab")).unwrap().namespaces = Some(vec!["ok".into()])
+    });
+    lab.file("in.lab", "").set("a/x", Record, &["a.in.lab 5 A 10.0.0.1"]).set(
+        "ok/x",
+        Record,
+        &["b.in.lab 5 A 10.0.0.2"],
+    );
+    lab.expect(&["a.in.lab A NXDOMAIN", "b.in.lab A 10.0.0.2"]);
+}

@@ -79,3 +79,27 @@ fn records_are_paged_and_searched() {
     assert_eq!(found["sets"][1]["sources"][0], format!("zone file {zone}:6"));
     assert_eq!(server.get("/admin/explain?name=a..b").0, 400);
 }
+
+#[test]
+fn a_written_record_that_is_hidden_is_logged() {
+    let files = Files::new();
+    let mut command = Zonelet::command();
+    command
+        .args(["--zone", "lab", "--data-dir"])
+        .arg(files.path("data"))
+        .env("ZONELET_API_KEY", "k");
+    let server = Zonelet::spawn(&mut command).ready();
+    let set = |name, rtype, content| serde_json::json!({"name": name, "type": rtype, "ttl": 5, "changetype": "REPLACE", "records": [{"content": content}]});
+    let sets = [set("sub.lab.", "NS", "ns.example."), set("x.sub.lab.", "A", "10.0.0.1")];
+    let patch =
+        http_agent().patch(format!("http://{}/api/v1/servers/localhost/zones/lab.", server.http));
+    assert_eq!(
+        patch
+            .header("X-API-Key", "k")
+            .send_json(serde_json::json!({"rrsets": sets}))
+            .unwrap()
+            .status(),
+        204
+    );
+    server.process.wait_for_log("the written x.sub.lab A is kept, but is hidden by the delegation");
+}

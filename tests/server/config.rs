@@ -26,8 +26,8 @@ fn flags_beat_variables_which_beat_the_file() {
 fn each_zone_has_its_own_synthesis() {
     let files = Files::new();
     files.zone("lab", "db A 10.0.0.7");
-    let config = "\u{feff}zone-files = ['lab.zone']\r\nns-addresses = ['10.0.0.53']\r\n\
-        [[zone]]\r\nname = 'Dev.Test.'\r\nsynthesize = true\r\nttl = 7\r\nforms = ['dashed-ipv4']\r\n\
+    let config = "\u{feff}prefer = 'Status'\r\nzone-files = ['lab.zone']\r\nns-addresses = ['10.0.0.53']\r\n\
+        [[zone]]\r\nname = 'Dev.Test.'\r\nsynthesize = true\r\nttl = 7\r\nforms = ['Dashed-IPv4', 'HEX']\r\n\
         allow = ['10.0.0.0/8']\r\ndeny = ['10.0.0.9']\r\nreverse = ['10.0.0.0/24']\r\n";
     let server = Zonelet::serve(["--config", &files.write("z.toml", config)]);
     assert_eq!(server.ask("10-0-0-1.dev.test", "A").answers[0].ttl, 7);
@@ -107,4 +107,17 @@ fn zones_follow_the_config_file() {
     files.write("z.toml", "zonez = []");
     assert_contains(&server.process.wait_for_log("last good settings stay"), "z.toml:1");
     assert_eq!((server.short("two", "NS").as_str(), server.get("/readyz").0), ("ns.two.", 200));
+}
+
+#[test]
+fn false_switches_things_off() {
+    let files = Files::new();
+    let config =
+        files.write("z.toml", "log.queries = true\n[[zone]]\nname = 'nip.io'\nsynthesize = false");
+    let server = Zonelet::spawn(
+        Zonelet::command().args(["--config", &config]).env("ZONELET_LOG_QUERIES", "false"),
+    )
+    .ready();
+    assert_eq!(server.short("10.0.0.1.nip.io", "A"), "NXDOMAIN");
+    assert_contains(&server.get("/admin/status").1, r#""recent_queries":null"#);
 }

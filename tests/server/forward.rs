@@ -20,7 +20,7 @@ fn resolve(server: &Zonelet, name: &str, rtype: &str) -> String {
 
 fn upstream(files: &Files) -> Zonelet {
     let lines = "@ A 192.0.2.9\n@ MX 1 www\nwww A 192.0.2.1\napp A 192.0.2.2\napp AAAA 2001:db8::2\n\
-                 $GENERATE 1-200 big A 192.0.2.$";
+                 back CNAME app\nspelled CNAME 10.0.0.1.nip.io.\n$GENERATE 1-200 big A 192.0.2.$";
     Zonelet::serve(["--no-synthesize", "--zone-file", &files.zone("real.example", lines)])
 }
 
@@ -73,7 +73,7 @@ fn only_listed_networks_may_use_it() {
 fn a_zone_that_falls_through_hides_only_its_own_hosts() {
     let (files, ours) = (Files::new(), Files::new());
     let upstream = upstream(&files);
-    let zone = ours.zone("real.example", "app A 10.0.0.2\nx.www TXT t");
+    let zone = ours.zone("real.example", "app A 10.0.0.2\nx.www TXT t\nnew.dev A 10.0.0.3");
     let config = ours.write("z.toml", "[[zone]]\nname = 'real.example'\nfall-through = true");
     let server = Zonelet::serve([
         "--config",
@@ -90,6 +90,11 @@ fn a_zone_that_falls_through_hides_only_its_own_hosts() {
         ("real.example", "A", "192.0.2.9"),
         ("real.example", "MX", "1 www.real.example."),
         ("no.real.example", "A", "NXDOMAIN"),
+        ("new.dev.real.example", "TXT", "NODATA"),
+        ("dev.real.example", "A", "NODATA"),
+        ("back.real.example", "A", "10.0.0.2 app.real.example."),
+        ("back.real.example", "AAAA", "app.real.example."),
+        ("spelled.real.example", "A", "10.0.0.1 10.0.0.1.nip.io."),
     ] {
         assert_eq!(resolve(&server, name, rtype), answer, "{name} {rtype}");
     }

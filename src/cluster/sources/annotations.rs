@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{MAX_TTL, Reading};
+use super::Reading;
+use crate::rdata::MAX_TTL;
 
 /// The newer prefix comes first, and wins key by key.
 const PREFIXES: [&str; 2] = ["external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/"];

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
+use super::Reading;
 use super::hosts::{parse_alias, parse_host};
-use super::{MAX_TTL, Reading};
 use crate::cluster::object::{Halves, parse};
 use crate::name::Name;
-use crate::rdata;
+use crate::rdata::{self, MAX_TTL};
 use crate::record_type::RecordType;
 use crate::store::{Claim, Rank};
 

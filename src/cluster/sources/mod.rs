@@ -22,9 +22,6 @@ use crate::diagnostic::Printable;
 use crate::name::Name;
 use crate::store::{Claims, Note};
 
-/// The largest TTL (RFC 2181 section 8).
-const MAX_TTL: u32 = i32::MAX as u32;
-
 /// What an object comes to.
 pub(super) struct Reading<'a> {
     pub claims: Claims,

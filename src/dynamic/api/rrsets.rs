@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::fields;
 use crate::dynamic::content;
-use crate::dynamic::model::{Comment, MAX_TTL, NewSets, Record, WrittenZone};
+use crate::dynamic::model::{Comment, NewSets, Record, WrittenZone};
 use crate::name::Name;
+use crate::rdata::MAX_TTL;
 use crate::record_type::RecordType;
 
 /// One entry of `rrsets`. What is `None` stays as it is.

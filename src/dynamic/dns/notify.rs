@@ -11,12 +11,12 @@ use tokio::net::UdpSocket;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
-use crate::dynamic::config::parse_server;
 use crate::dynamic::tsig::{Key, Signer};
 use crate::dynamic::{Service, metadata};
 use crate::name::Name;
 use crate::record_type::RecordType;
 use crate::store::Store;
+use crate::values::parse_server;
 use crate::wire::{EDNS_UDP_SIZE, Message, Rcode, flag, opcode, query_packet};
 
 /// The pause in seconds before each try.

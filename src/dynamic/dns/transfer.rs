@@ -48,7 +48,8 @@ pub async fn serve(
     let over_udp = exchange.request.asker.transport == Transport::Udp;
     if exchange.query.rtype == RecordType::IXFR {
         let held = request.authorities.iter().find(|record| record.rtype == RecordType::SOA);
-        let held = held.and_then(|soa| serial::of_soa(&soa.value)).ok_or(Rcode::FORMERR)?;
+        let held =
+            held.and_then(|soa| crate::rdata::soa_serial(&soa.value)).ok_or(Rcode::FORMERR)?;
         // Over UDP, a lone newer SOA sends the secondary to TCP (RFC 1995 section 2).
         if over_udp || held == serial || serial::is_later(held, serial) {
             service.metrics.transfers.count("soa_only");

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::exchange::Denial;
 use crate::dynamic::access::{Access, Client};
-use crate::dynamic::model::{MAX_TTL, Origin, Record, RecordSet, State, WrittenZone};
+use crate::dynamic::model::{Origin, Record, RecordSet, State, WrittenZone};
 use crate::dynamic::serial::{self, SerialRule};
 use crate::dynamic::storage::Scope;
 use crate::dynamic::{Service, content, metadata};
 use crate::name::Name;
-use crate::rdata;
+use crate::rdata::{self, MAX_TTL};
 use crate::record_type::RecordType;
 use crate::store::{Rank, Snapshot};
 use crate::wire::{ExtendedError, Message, Rcode, WireRecord, class};
@@ -221,7 +221,7 @@ fn add(zone: &mut WrittenZone, change: &WireRecord) -> Result<(), String> {
     let rtype = content::check_type(*rtype)?;
     if rtype == RecordType::SOA
         && *name == zone.apex
-        && let (Some(new), Some(old)) = (serial::of_soa(value), zone.serial())
+        && let (Some(new), Some(old)) = (rdata::soa_serial(value), zone.serial())
         && !serial::is_later(new, old)
     {
         return Ok(());

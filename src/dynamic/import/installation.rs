@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
-use crate::dynamic::model::{Comment, Header, Kind, MAX_TTL, NewSets, Record, State, WrittenZone};
+use crate::dynamic::model::{Comment, Header, Kind, NewSets, Record, State, WrittenZone};
 use crate::dynamic::storage::format::read_name;
 use crate::dynamic::{content, tsig};
 use crate::name::Name;
-use crate::rdata;
+use crate::rdata::{self, MAX_TTL};
 use crate::record_type::RecordType;
 
 /// A zone of the BIND backend.

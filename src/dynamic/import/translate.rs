@@ -8,9 +8,9 @@ use ipnet::IpNet;
 
 use super::installation::Installation;
 use super::pdns_conf::Settings;
-use crate::dynamic::config::{parse_network, parse_server};
 use crate::dynamic::metadata::{ALLOW_UPDATE_FROM, UPDATE_KEYS};
 use crate::dynamic::model::WrittenZone;
+use crate::values::{parse_network, parse_server};
 
 const LOOPBACK: &str = "127.0.0.0/8,::1";
 

@@ -7,7 +7,11 @@ use arc_swap::ArcSwap;
 use crate::dynamic::model::{self, Origin, RecordSet, State};
 use crate::health::Health;
 use crate::name::Name;
-use crate::store::{Claim, Owner, Rank, Store};
+use crate::store::{Claim, Owner, Rank, Standing, Store, Verdict};
+
+/// How many names of one change are looked at for records that are not served. The status page
+/// lists the rest.
+const MAX_JUDGED: usize = 100;
 
 /// The state that the store has been given.
 pub struct Published {
@@ -28,6 +32,7 @@ impl Published {
     /// calls in order.
     pub fn replace(&self, new: State) {
         let (old, new) = (self.state(), Arc::new(new));
+        let mut judged = Vec::new();
         self.store.change(|writer| {
             for (before, after) in old.changed_zones(&new) {
                 let apex = &after.apex;
@@ -36,11 +41,23 @@ impl Published {
                     let sets = sets.iter().flat_map(|sets| sets.iter());
                     let claims: Vec<_> = sets.map(|set| claim(apex, name, set)).collect();
                     writer.set(owner(apex, name), claims.into());
+                    judged.extend((judged.len() < MAX_JUDGED).then(|| owner(apex, name)));
                 }
             }
             // Before the store's subscribers hear of the change, since they read its metadata.
             self.state.store(new.clone());
         });
+        let standings = judged.iter().flat_map(|owner| self.store.standings_of(owner));
+        let is_hidden = |standing: &Standing| {
+            standing.is_trouble() && !matches!(standing.verdict, Verdict::OutsideZones(_))
+        };
+        for Standing { claim, verdict, .. } in standings.filter(is_hidden) {
+            tracing::warn!(
+                "the written {} {} is kept, but {verdict}",
+                claim.name.host(),
+                claim.rtype
+            );
+        }
     }
 
     /// Says which stored records a change of the config has left in an odd place.

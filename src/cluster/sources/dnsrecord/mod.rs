@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::contract::{Operation, Phase, Request, Status};
+use super::Reading;
 use super::hosts::{parse_alias, parse_host};
-use super::{MAX_TTL, Reading};
 use crate::cluster::config::{Class, Config, is_label};
 use crate::cluster::object::{Halves, Metadata, Object, parse};
 use crate::name::Name;
-use crate::rdata;
+use crate::rdata::{self, MAX_TTL};
 use crate::record_type::RecordType;
 use crate::store::{Claim, Rank};
 

@@ -17,19 +17,22 @@ impl<const PORT: u16> FromStr for Address<PORT> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let with_port = |host: &str, ip: Ipv4Addr| {
-            Some(SocketAddr::from((ip, text.strip_prefix(host)?.strip_prefix(':')?.parse().ok()?)))
-        };
-        let address = (text.parse().ok())
-            .or_else(|| text.parse().ok().map(|ip: IpAddr| (ip, PORT).into()))
-            .or_else(|| with_port("", Ipv4Addr::UNSPECIFIED))
-            .or_else(|| with_port("localhost", Ipv4Addr::LOCALHOST));
-        let example = format!("127.0.0.1:{PORT} or [::1]:{PORT}");
-        address
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not an address; write it as {example}"))
+        parse_server(text, PORT).map(Self)
     }
+}
+
+/// Reads an [`Address`].
+pub fn parse_server(text: &str, default_port: u16) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let with_port = |host: &str, ip: Ipv4Addr| {
+        Some(SocketAddr::from((ip, text.strip_prefix(host)?.strip_prefix(':')?.parse().ok()?)))
+    };
+    let address = (text.parse().ok())
+        .or_else(|| text.parse().ok().map(|ip: IpAddr| (ip, default_port).into()))
+        .or_else(|| with_port("", Ipv4Addr::UNSPECIFIED))
+        .or_else(|| with_port("localhost", Ipv4Addr::LOCALHOST));
+    let example = format!("127.0.0.1:{default_port} or [::1]:{default_port}");
+    address.ok_or_else(|| format!("{text:?} is not an address; write it as {example}"))
 }
 
 impl<const PORT: u16> TryFrom<String> for Address<PORT> {
@@ -87,12 +90,16 @@ impl FromStr for Network {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let hint = "write it as 10.0.0.0/8 or fd00::/8";
-        network
-            .map(|net| Self(net.trunc()))
-            .map_err(|_| format!("{text:?} is not a network; {hint}"))
+        parse_network(text).map(Self)
     }
+}
+
+/// Reads a [`Network`].
+pub fn parse_network(text: &str) -> Result<IpNet, String> {
+    let text = text.trim();
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    let hint = "write it as 10.0.0.0/8 or fd00::/8";
+    network.map(|net| net.trunc()).map_err(|_| format!("{text:?} is not a network; {hint}"))
 }
 
 /// A time such as `50us`, `5s` or `2m`, of at most a day. A bare number is seconds.
