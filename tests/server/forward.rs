@@ -181,11 +181,19 @@ fn too_many_waiting_queries_fail_with_a_reason() {
 
 #[test]
 fn a_loop_is_ended_and_named() {
-    let address = format!("127.0.0.1:{}", free_port());
-    let other = Zonelet::serve(["--forward", &address]);
-    let server = Zonelet::serve(["--listen", &address, "--forward", &other.dns.to_string()]);
+    let (relay, address) = silent();
+    let server = Zonelet::serve(["--forward", &address]);
+    let back = server.dns;
+    std::thread::spawn(move || {
+        let mut packet = [0; 1500];
+        while let Ok(length) = relay.recv(&mut packet) {
+            if packet[2] & 0x80 == 0 {
+                relay.send_to(&packet[..length], back).unwrap();
+            }
+        }
+    });
     assert_eq!(resolve(&server, "round.example", "A"), "SERVFAIL");
-    server.process.wait_for_log(&format!("forwarding loop: {} sends queries back here", other.dns));
+    server.process.wait_for_log(&format!("forwarding loop: {address} sends queries back here"));
     assert_eq!(resolve(&server, "again.example", "A"), "SERVFAIL");
     let status: serde_json::Value = serde_json::from_str(&server.get("/admin/status").1).unwrap();
     assert!(status["queries"].as_u64().unwrap() < 10, "{}", status["queries"]);
