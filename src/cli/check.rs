@@ -15,7 +15,11 @@ pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     crate::encrypted::load(&config.tls)?;
     let store = Store::new(settings);
     let mut diagnostics = crate::files::check(&config.zone_files, &store);
-    diagnostics.extend(crate::dynamic::check(&config.dynamic, &store));
+    #[cfg(feature = "kubernetes")]
+    let watches_cluster = config.kubernetes.watches_cluster();
+    #[cfg(not(feature = "kubernetes"))]
+    let watches_cluster = false;
+    diagnostics.extend(crate::dynamic::check(&config.dynamic, &store, watches_cluster));
     #[cfg(feature = "kubernetes")]
     diagnostics.extend(crate::cluster::check(&config.kubernetes, &store));
     diagnostics.iter().for_each(complain);

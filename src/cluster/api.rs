@@ -98,7 +98,17 @@ pub(super) async fn list(
 
 /// The pause after the given number of failures in a row. It doubles up to `most`, and is spread
 /// so that replicas do not retry in step.
-pub(super) fn backoff(failures: u32, most: Duration) -> Duration {
+pub fn backoff(failures: u32, most: Duration) -> Duration {
     let doubled = Duration::from_millis(250) * (1 << failures.saturating_sub(1).min(16));
     doubled.min(most).mul_f64(1.0 - fastrand::f64() / 4.0)
+}
+
+/// An API server that is starting denies rights and kinds that it has yet to load. This gives it
+/// time to turn ready, after which a 403 or 404 can be believed.
+pub async fn await_start(client: &kube::Client) {
+    const START_UP: Duration = Duration::from_secs(10);
+    let began = std::time::Instant::now();
+    while get(client, "/readyz").await.is_err() && began.elapsed() < START_UP {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
 }

@@ -25,6 +25,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use self::api::{await_start, backoff};
 use self::catalog::Feed;
 pub use self::cleanup::cleanup;
 pub use self::config::{Config, Flags};

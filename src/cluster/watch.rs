@@ -24,8 +24,6 @@ const MAX_PAUSE: Duration = Duration::from_secs(4);
 /// The API server ends a watch after this long, so one that outlasts it has a dead connection.
 const WATCH_SECONDS: u32 = 60;
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
-/// How long a 403 or 404 is put down to an API server that is still starting.
-const START_UP: Duration = Duration::from_secs(10);
 
 pub(super) struct Watcher {
     view: Arc<View>,
@@ -73,17 +71,11 @@ impl Watcher {
         failure.code == NOT_FOUND || failure.code == FORBIDDEN && !self.has_listed
     }
 
-    /// An API server that is starting denies rights and kinds that it has yet to load. So before
-    /// a source is turned off for that, the server gets time to turn ready and is asked again.
+    /// Before a source is turned off, the server is asked again once it has started.
     async fn list_when_started(&self) -> Result<Listed, Failure> {
         match self.list().await {
             Err(failure) if self.is_absent(&failure) && self.off_for != Some(failure.code) => {
-                let began = Instant::now();
-                while api::get(&self.view.client, "/readyz").await.is_err()
-                    && began.elapsed() < START_UP
-                {
-                    tokio::time::sleep(Duration::from_millis(500)).await;
-                }
+                api::await_start(&self.view.client).await;
                 self.list().await
             }
             other => other,

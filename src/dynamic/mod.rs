@@ -37,13 +37,15 @@ use crate::net::Deferred;
 use crate::store::Store;
 
 /// Loads all that can be checked offline into the store, changing nothing else.
-pub fn check(config: &Config, store: &Store) -> Vec<Diagnostic> {
+pub fn check(config: &Config, store: &Store, watches_cluster: bool) -> Vec<Diagnostic> {
     let mut found = match Keyring::load(config) {
         Ok(keyring) => keyring.check_references(config),
         Err(error) => vec![error],
     };
-    if let Some(folder) = config.data_dir.as_deref().filter(|_| config.has_keys()) {
-        found.extend(storage::inspect(folder, store).err());
+    let by_default = || storage::state_folder().ok().filter(|_| !watches_cluster);
+    if let Some(folder) = config.data_dir.clone().or_else(by_default).filter(|_| config.has_keys())
+    {
+        found.extend(storage::inspect(&folder, store).err());
     }
     found
 }

@@ -11,6 +11,7 @@ mod api;
 mod clients;
 mod comparison;
 mod durability;
+mod edges;
 mod import;
 mod keys;
 mod lab;

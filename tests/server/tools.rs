@@ -167,3 +167,18 @@ fn doctor_prints_each_resolvers_lines() {
         r"printf 'nameserver 127.0.0.1\nport 1053\n' | sudo tee /etc/resolver/nip.io",
     );
 }
+
+#[test]
+fn check_names_a_second_inferred_cname() {
+    let files = Files::new();
+    let endpoint = "apiVersion: externaldns.k8s.io/v1alpha1\nkind: DNSEndpoint\nmetadata: {name: two}\n\
+                    spec: {endpoints: [{dnsName: two.lab, targets: [a.example, b.example]}]}";
+    let ran = run(zonelet().args([
+        "check",
+        "--zone",
+        "lab",
+        "--manifests",
+        &files.write("a.yaml", endpoint),
+    ]));
+    assert_contains(&ran.stderr, "\"b.example\" is skipped: a CNAME takes one target");
+}

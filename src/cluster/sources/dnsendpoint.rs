@@ -91,6 +91,12 @@ impl Endpoint {
                 Err(_) => RecordType::CNAME,
             });
             match (value(rtype, target, &name), sets.iter_mut().find(|set| set.rtype == rtype)) {
+                (Ok(_), Some(_)) if rtype.is_singleton() => {
+                    let host = name.host();
+                    reading.invalid(&format!(
+                        "{host} {rtype} {target:?} is skipped: a {rtype} takes one target"
+                    ));
+                }
                 (Ok(value), Some(set)) => set.values.push(value),
                 (Ok(value), None) => {
                     sets.push(Claim::new(name.clone(), rtype, ttl, Rank::Record, vec![value]));

@@ -29,7 +29,9 @@ pub async fn add(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let (kind, values) = (fields::text(&body, "kind")?.to_ascii_uppercase(), values(&body)?);
     zones::change(call, apex, move |zone, _| {
         let metadata = &mut zone.header.metadata;
-        values.iter().try_for_each(|value| metadata.add(&kind, value))?;
+        let mut seen = std::collections::HashSet::new();
+        let all = metadata.get(&kind).iter().chain(&values);
+        metadata.set(&kind, all.filter(|value| seen.insert(*value)).cloned().collect())?;
         Ok(Reply::Created(shown(&kind, metadata.get(&kind))))
     })
     .await

@@ -16,8 +16,10 @@ use crate::record_type::RecordType;
 
 fn summary(call: &Call, zone: &WrittenZone) -> Value {
     let (apex, id) = (&zone.apex, to_id(&zone.apex));
-    let served = || call.service.context.store.peek().zone(apex.wire())?.serial();
-    let serial = zone.serial().or_else(served).unwrap_or(0);
+    let served = call.service.context.store.peek().zone(apex.wire()).cloned();
+    let written =
+        zone.serial().filter(|_| served.as_ref().is_none_or(|zone| zone.file().is_none()));
+    let serial = written.or_else(|| served?.serial()).unwrap_or(0);
     json!({
         "url": format!("{SERVER}/zones/{id}"),
         "id": id,

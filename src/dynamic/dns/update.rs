@@ -71,7 +71,7 @@ impl Update {
             })?;
         }
         let mut added = changes.iter().filter(|change| change.class == class::IN);
-        added.try_for_each(|change| check_reach(&zone, &snapshot, &change.name))?;
+        added.try_for_each(|change| check_reach(&zone, &snapshot, change))?;
         if zone == *old {
             return Ok(false);
         }
@@ -108,7 +108,10 @@ impl Update {
 fn serial_rule(zone: &WrittenZone) -> SerialRule {
     let rule = zone.serial_rule(metadata::UPDATE_SERIAL_RULE);
     let rule = rule.or(zone.serial_rule(metadata::API_SERIAL_RULE));
-    rule.filter(|rule| *rule != SerialRule::Keep).unwrap_or(SerialRule::Increase)
+    let old = zone.serial().unwrap_or(0);
+    let advances =
+        |rule: &SerialRule| serial::is_later(rule.next(old, jiff::Timestamp::now()), old);
+    rule.filter(advances).unwrap_or(SerialRule::Increase)
 }
 
 /// The sets of a name as a transfer would show them: those written, and those of other sources.
@@ -178,9 +181,17 @@ fn check_form(apex: &Name, change: &WireRecord) -> Result<(), Denial> {
 }
 
 /// Refuses a record that an inner zone would hide, unless it is part of that zone's delegation.
-fn check_reach(zone: &WrittenZone, snapshot: &Snapshot, name: &Name) -> Result<(), Denial> {
+fn check_reach(zone: &WrittenZone, snapshot: &Snapshot, change: &WireRecord) -> Result<(), Denial> {
+    let name = &change.name;
+    let delegates = |inner: &Name| {
+        let is_part = match change.rtype {
+            RecordType::NS | RecordType::DS => name == inner,
+            rtype => matches!(rtype, RecordType::A | RecordType::AAAA),
+        };
+        is_part && zone.get(inner, RecordType::NS).is_some()
+    };
     match snapshot.zone_of(name.wire()).map(|closest| closest.apex()) {
-        Some(inner) if *inner != zone.apex && zone.get(inner, RecordType::NS).is_none() => {
+        Some(inner) if *inner != zone.apex && !delegates(inner) => {
             let denial =
                 Denial::new(Rcode::NOTZONE, ExtendedError::OTHER, "a name is in an inner zone");
             Err(denial.with(format!("{name} belongs to the zone {inner}; update that one")))

@@ -154,7 +154,7 @@ fn check_limits(old: &State, new: &State) -> Result<(), StorageError> {
 }
 
 /// systemd's `StateDirectory=`, else that of the XDG base directory specification.
-fn state_folder() -> anyhow::Result<PathBuf> {
+pub fn state_folder() -> anyhow::Result<PathBuf> {
     let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     path("STATE_DIRECTORY")
         .or_else(|| Some(path("XDG_STATE_HOME")?.join("zonelet")))

@@ -9,13 +9,13 @@ use kube::api::{WatchEvent, WatchParams};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{DEADLINE, Known, Objects, Shelf, is_current, status};
+use crate::cluster::{await_start, backoff};
 use crate::diagnostic::Printable;
 use crate::health::Source;
 
 /// A watch is renewed this often, which bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const MAX_RETRY: Duration = Duration::from_secs(10);
+const MAX_RETRY: Duration = Duration::from_secs(4);
 
 struct Follower {
     objects: Arc<Objects>,
@@ -27,7 +27,7 @@ struct Follower {
 /// Follows one kind of object for as long as the server runs.
 pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
     let mut follower = Follower { objects, shelf, source, has_loaded: false };
-    let mut pause = FIRST_RETRY;
+    let (mut failures, mut was_forbidden) = (0_u32, false);
     loop {
         let started = Instant::now();
         let failure = match follower.list_and_watch().await {
@@ -39,13 +39,17 @@ pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
         };
         if let Some((code, cause)) = failure {
             let is_forbidden = code == 403 && !follower.has_loaded;
+            if !std::mem::replace(&mut was_forbidden, is_forbidden) && is_forbidden {
+                await_start(&follower.objects.connection.client).await;
+                continue;
+            }
             let source = &follower.source;
             if if is_forbidden { source.off(&cause) } else { source.failing(&cause) } {
                 tracing::warn!("{}", Printable(&cause));
             }
         }
-        pause = if started.elapsed() > MAX_RETRY { FIRST_RETRY } else { MAX_RETRY.min(2 * pause) };
-        sleep(pause).await;
+        failures = if started.elapsed() > MAX_RETRY { 1 } else { failures.saturating_add(1) };
+        sleep(backoff(failures, MAX_RETRY)).await;
     }
 }
 

@@ -1,0 +1,61 @@
+//! Where serials, zones and folders meet.
+
+use serde_json::json;
+
+use crate::lab::{Folder, key_flag, nsupdate, start};
+use crate::support::{assert_contains, run, zonelet};
+
+#[test]
+fn each_update_raises_an_epoch_serial() {
+    let (server, api, _folder) = start("");
+    let zone = json!({"name": "epoch.test.", "kind": "Native", "soa_edit_api": "EPOCH"});
+    let mut last = api.expect(201, "POST", "zones", &zone)["serial"].as_u64().unwrap();
+    for round in 0..5 {
+        let commands = format!("zone epoch.test\nadd h{round}.epoch.test 5 TXT t");
+        let Some(said) = nsupdate(server.dns, &[&key_flag("sha256")], &commands) else { return };
+        assert_eq!(said, "NOERROR");
+        let serial = server.short("epoch.test", "SOA").split(' ').nth(2).unwrap().parse().unwrap();
+        assert!(serial > last, "{serial} after {last}");
+        last = serial;
+    }
+}
+
+#[test]
+fn only_a_delegation_and_its_glue_may_reach_into_an_inner_zone() {
+    let (server, api, _folder) = start("");
+    ["out.test.", "in.out.test."].iter().for_each(|zone| api.create_zone(zone));
+    let update =
+        |lines| nsupdate(server.dns, &[&key_flag("sha256")], &format!("zone out.test\n{lines}"));
+    let Some(said) =
+        update("add in.out.test 5 NS ns.in.out.test.\nadd ns.in.out.test 5 A 10.0.0.1")
+    else {
+        return;
+    };
+    assert_eq!(said, "NOERROR");
+    assert_eq!(update("add t.in.out.test 5 TXT t").unwrap(), "NOTZONE");
+}
+
+#[test]
+fn repeated_metadata_values_count_once() {
+    let (_server, api, _folder) = start("");
+    let values: Vec<_> = (0..50_000).map(|n| (n % 2).to_string()).collect();
+    let added = api.expect(
+        201,
+        "POST",
+        "zones/nip.io./metadata",
+        &json!({"kind": "X-A", "metadata": values}),
+    );
+    assert_eq!(added["metadata"], json!(["0", "1"]));
+}
+
+#[test]
+fn check_looks_into_the_default_folder() {
+    let folder = Folder::new();
+    folder.write("records.redb", "junk");
+    let ran = run(zonelet()
+        .arg("check")
+        .env("ZONELET_API_KEY", "k")
+        .env("STATE_DIRECTORY", folder.path("")));
+    assert_eq!(ran.code, Some(1));
+    assert_contains(&ran.stderr, "records.redb");
+}
