@@ -100,7 +100,9 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     browser.act("#next", "click", json!({}));
     browser.wait_for("page", "2 of 2");
     browser.act("#search", "value", json!({"text": "10.0.0.123"}));
-    browser.wait_for("record-count", "1 set");
+    eventually_eq("1 set", || {
+        browser.evaluate("document.getElementById('record-count').innerText")
+    });
     browser.act("#records button", "click", json!({}));
     browser.wait_for("explanation", "lab.zone:5");
     browser.act("#explain-name", "clear", json!({}));
