@@ -58,7 +58,7 @@ impl Diagnostic {
 
     /// Writes it to the log, on one line.
     pub fn log(&self) {
-        let text = self.to_string().replace("\n    ", " | ");
+        let text = one_line(self);
         match self.severity {
             Severity::Warning => tracing::warn!("{text}"),
             Severity::Error => tracing::error!("{text}"),
@@ -82,6 +82,11 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
+
+/// A [`Diagnostic`], or an error that wraps one, on a single line, as logs and replies need it.
+pub fn one_line(error: impl fmt::Display) -> String {
+    error.to_string().replace("\n    ", " | ")
+}
 
 /// Shows users' text with control characters escaped, so that it cannot forge a log line or drive
 /// a terminal.

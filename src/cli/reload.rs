@@ -4,6 +4,7 @@ use tracing::{error, info, warn};
 
 use crate::config::Flags;
 use crate::context::Context;
+use crate::diagnostic::one_line;
 use crate::files::watch::Watcher;
 
 /// `fixed` holds the keys that were read at the start and cannot change.
@@ -29,7 +30,7 @@ pub(super) fn follow_config(flags: Flags, fixed: toml::Table, context: &Context)
                     }
                 }
                 Err(why) => {
-                    let cause = format!("{why:#}").replace("\n    ", " | ");
+                    let cause = one_line(format_args!("{why:#}"));
                     if source.failing(&cause) {
                         error!("{cause}; the last good settings stay");
                     }

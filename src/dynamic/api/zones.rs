@@ -9,6 +9,7 @@ use super::reply::{Failure, Reply};
 use super::rrsets;
 use super::zone_settings::ZoneSettings;
 use super::{Call, fields, zone_view};
+use crate::diagnostic::one_line;
 use crate::dynamic::model::{NewSets, Origin, Record, State, WrittenZone};
 use crate::dynamic::serial::SerialRule;
 use crate::dynamic::storage::Scope;
@@ -91,7 +92,7 @@ fn first_sets(apex: &Name, body: &Value) -> Result<NewSets, String> {
             return Err("give either \"rrsets\" or \"zone\", not both".into());
         }
         let records = zonefile::parse_records(text.as_bytes(), "zone", apex, DEFAULT_TTL);
-        for record in records.map_err(|why| why.to_string().replace("\n    ", " | "))? {
+        for record in records.map_err(one_line)? {
             let rtype = content::check_type(record.rtype)?;
             sets.add(&record.name, rtype, record.ttl, Record::from_value(rtype, record.value));
         }

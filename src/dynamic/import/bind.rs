@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::installation::{Installation, ZoneFile};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, one_line};
 use crate::dynamic::bind_syntax::{self, Statement};
 use crate::dynamic::metadata::ALSO_NOTIFY;
 use crate::dynamic::model::Kind;
@@ -97,7 +97,7 @@ impl Reader<'_> {
             .map_err(|why| format!("{} cannot be read: {why}", path.display()))?;
         let mut files_read = 0;
         let loaded = zonefile::load_observed(&path, Some(&apex), &mut |_| files_read += 1);
-        let notes = loaded.diagnostics.iter().map(|note| note.to_string().replace("\n    ", " | "));
+        let notes = loaded.diagnostics.iter().map(one_line);
         self.installation.left_out.extend(notes);
         let file = match loaded.table {
             Some(table) if *table.apex() != apex => {
