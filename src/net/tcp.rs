@@ -88,9 +88,10 @@ impl Connection {
         loop {
             self.answer_input(&late_sender);
             if !self.output.is_empty() {
+                // Before the write, so that a client which has its reply is never the idlest.
+                self.activity.touch();
                 timeout(self.limits.message, self.stream.write_all(&self.output)).await??;
                 self.output.clear();
-                self.activity.touch();
                 let wait =
                     if self.input.is_empty() { self.limits.idle } else { self.limits.message };
                 deadline = Instant::now() + wait;
