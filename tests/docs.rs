@@ -163,7 +163,7 @@ fn the_reference_and_the_annotated_config_have_each_key() {
 
 #[test]
 fn the_reference_has_each_annotation() {
-    let source = read("src/cluster/sources/annotations.rs");
+    let source = read("src/cluster/object/annotations.rs");
     let keys = source.lines().filter(|line| line.trim().starts_with("(Annotation::"));
     let real: BTreeSet<_> = keys.filter_map(|line| line.split('"').nth(1)).collect();
     let page = read("docs/kubernetes.md");

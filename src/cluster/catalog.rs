@@ -1,23 +1,16 @@
 //! All objects of a cluster or of the manifests, with their claims kept current in the store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::config::Config;
+use super::index::Index;
 use super::kind::{Key, Kind};
-use super::object::{Body, Object};
-use super::sources::{self, Port};
+use super::object::Object;
+use super::sources;
+use super::trouble::Trouble;
 use super::verdicts::Verdicts;
-use crate::store::{Owner, Store};
-
-/// Something that an object refers to, by which it can be found.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Link {
-    /// A route's Gateway or Namespace, an EndpointSlice's Service, or a mirror's Ingress.
-    Object(Key),
-    /// A port of a LoadBalancer Service.
-    Port(Port),
-}
+use crate::store::{Owner, Standing, Store};
 
 /// The objects of one kind in one namespace or all: what one watch delivers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,50 +35,26 @@ impl Feed {
 pub(super) struct Catalog {
     pub config: Arc<Config>,
     pub store: Store,
-    pub verdicts: Verdicts,
+    pub index: Index,
+    verdicts: Verdicts,
     /// Set for manifests beside a cluster, whose owners must differ from their twins there.
     marks_owners: bool,
-    objects: BTreeMap<Key, Box<Object>>,
-    /// `None` sorts first, and only serves to start a range.
-    links: BTreeSet<(Link, Option<Key>)>,
     /// The feeds that have been listed and have not failed since.
     current: BTreeSet<Feed>,
 }
 
 impl Catalog {
     pub fn for_cluster(config: Arc<Config>, store: Store) -> Self {
-        let (objects, links, current) = Default::default();
+        let (index, current) = (Index::new(&config), BTreeSet::new());
         let verdicts = Verdicts::new(store.clone());
-        Self { config, store, verdicts, marks_owners: false, objects, links, current }
+        Self { config, store, index, verdicts, marks_owners: false, current }
     }
 
     pub fn for_manifests(config: Arc<Config>, store: Store) -> Self {
         Self { marks_owners: config.watches_cluster(), ..Self::for_cluster(config, store) }
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Object> {
-        self.objects.get(key).map(Box::as_ref)
-    }
-
-    pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.objects.values().map(Box::as_ref)
-    }
-
-    /// The objects that refer to `link`.
-    pub fn linked_to(&self, link: Link) -> impl Iterator<Item = &Object> {
-        let from = self.links.range((link.clone(), None)..);
-        from.take_while(move |(to, _)| *to == link).filter_map(|(_, key)| self.get(key.as_ref()?))
-    }
-
-    /// The objects, present or not, that others refer to.
-    pub fn linked_objects(&self) -> impl Iterator<Item = &Key> {
-        self.links.iter().filter_map(|(link, _)| match link {
-            Link::Object(key) => Some(key),
-            Link::Port(_) => None,
-        })
-    }
-
-    pub fn owner(&self, key: &Key) -> Owner {
+    fn owner(&self, key: &Key) -> Owner {
         let names = key.kind.names();
         let kind = if self.marks_owners { names.manifest } else { names.kind };
         Owner { namespace: key.namespace.to_string(), name: key.name.to_string(), kind }
@@ -106,7 +75,8 @@ impl Catalog {
 
     /// Replaces all objects of a feed; see [`Self::update`].
     pub fn replace(&mut self, feed: &Feed, objects: Vec<Object>) -> BTreeSet<Key> {
-        let mut gone: BTreeSet<&Key> = self.objects.keys().filter(|key| feed.holds(key)).collect();
+        let known = self.index.objects().map(|object| &object.key);
+        let mut gone: BTreeSet<&Key> = known.filter(|key| feed.holds(key)).collect();
         objects.iter().for_each(|object| _ = gone.remove(&object.key));
         self.update(gone.into_iter().cloned().collect(), objects)
     }
@@ -115,21 +85,12 @@ impl Catalog {
     /// that this bears on.
     pub fn update(&mut self, gone: Vec<Key>, objects: Vec<Object>) -> BTreeSet<Key> {
         let mut touched = BTreeSet::new();
-        for key in gone {
-            self.remove(&key, &mut touched);
-        }
-        for object in objects {
-            self.remove(&object.key, &mut touched);
-            for link in self.links_of(&object) {
-                self.touch_linked(&object, &link, &mut touched);
-                self.links.insert((link, Some(object.key.clone())));
-            }
-            self.objects.insert(object.key.clone(), object.into());
-        }
+        gone.iter().for_each(|key| self.index.remove(key, &mut touched));
+        objects.into_iter().for_each(|object| self.index.insert(object, &mut touched));
         self.store.change(|writer| {
             for key in &touched {
-                match self.get(key) {
-                    Some(object) => writer.set(self.owner(key), sources::read(object, self).claims),
+                match self.index.get(key).map(|it| sources::read(it, &self.index, &self.config)) {
+                    Some((claims, _)) => writer.set(self.owner(key), claims),
                     None => writer.remove(&self.owner(key)),
                 }
             }
@@ -137,45 +98,11 @@ impl Catalog {
         touched
     }
 
-    fn remove(&mut self, key: &Key, touched: &mut BTreeSet<Key>) {
-        touched.insert(key.clone());
-        if matches!(key.kind, Kind::Gateway | Kind::Namespace) {
-            let routes = self.linked_to(Link::Object(key.clone()));
-            touched.extend(routes.map(|route| route.key.clone()));
-        }
-        let Some(old) = self.objects.remove(key) else { return };
-        for link in self.links_of(&old) {
-            self.touch_linked(&old, &link, touched);
-            self.links.remove(&(link, Some(key.clone())));
-        }
-    }
-
-    fn touch_linked(&self, object: &Object, link: &Link, touched: &mut BTreeSet<Key>) {
-        match link {
-            // A route depends on what it refers to, and not the other way round.
-            Link::Object(_) if matches!(object.body, Body::Route(_)) => {}
-            Link::Object(parent) => _ = touched.insert(parent.clone()),
-            Link::Port(_) => {
-                touched.extend(self.linked_to(link.clone()).map(|peer| peer.key.clone()));
-            }
-        }
-    }
-
-    fn links_of(&self, object: &Object) -> Vec<Link> {
-        let sibling = |kind, name: &str| Link::Object(object.key.sibling(kind, name));
-        match &object.body {
-            Body::Route(route) => {
-                let namespace = Key::new(Kind::Namespace, "", &object.key.namespace);
-                route.gateways().cloned().chain([namespace]).map(Link::Object).collect()
-            }
-            Body::EndpointSlice(slice) => vec![sibling(Kind::Service, &slice.service)],
-            Body::DnsRecord(record) => {
-                record.ingress(&object.key.name).iter().map(|i| sibling(Kind::Ingress, i)).collect()
-            }
-            Body::Service(service) if !self.config.load_balancer_addresses.is_empty() => {
-                service.balanced_ports().cloned().map(Link::Port).collect()
-            }
-            _ => Vec::new(),
-        }
+    /// The fate of an object's claims; and as troubles, its invalid values and what is not served.
+    pub fn assess(&self, object: &Object) -> (Vec<Standing>, Vec<Trouble>) {
+        let (claims, invalid) = sources::read(object, &self.index, &self.config);
+        let standings = self.verdicts.on(&self.owner(&object.key), &claims);
+        let troubles = Trouble::list(invalid, &standings);
+        (standings, troubles)
     }
 }

@@ -15,9 +15,8 @@ use super::connection::Connection;
 use super::control::{LEASE_DURATION, lease_name, mirror_removal, without_finalizer};
 use super::edit::Step;
 use super::kind::Kind;
-use super::object::{Body, MANAGED_BY, MANAGER, Metadata, Object};
-use super::sources::DnsRecord;
-use super::sources::contract::Phase;
+use super::object::contract::Phase;
+use super::object::{Body, DnsRecord, MANAGED_BY, MANAGER, Metadata, Object};
 use crate::diagnostic::Printable;
 
 /// How often an object that others keep changing is tried.
@@ -261,7 +260,7 @@ fn plan_record(
     let mut steps = Vec::new();
     // Without a status the next provider takes the record up unasked. A migrated one must not be.
     let has_status = metadata.has_our_status() && record.status.last_operation.is_some();
-    if has_status && record.phase(object) != Phase::Migrated {
+    if has_status && record.phase(object.deleting) != Phase::Migrated {
         let others = Some(&record.status.conditions.others).filter(|others| !others.is_empty());
         steps.push(Step::Status(json!({
             "lastOperation": null,

@@ -1,7 +1,8 @@
 //! Kubernetes objects as sources, and the controllers that write back to the cluster.
 //!
 //! ```text
-//! watch, manifests ─▶ object ─▶ catalog ─▶ sources ─▶ store ─▶ control ─▶ the API server
+//! watch, manifests ─▶ object ─▶ index ─▶ sources ─▶ store ─▶ control ─▶ the API server
+//!                               └──── catalog ────┘
 //! ```
 
 mod api;
@@ -12,9 +13,11 @@ mod connection;
 mod control;
 mod doctor;
 mod edit;
+mod index;
 mod kind;
 mod manifests;
 mod object;
+mod queue;
 mod rights;
 mod selector;
 mod sources;

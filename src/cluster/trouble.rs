@@ -1,8 +1,5 @@
 //! What an object asks for and does not get, for Events, the log and `check`.
 
-use super::catalog::Catalog;
-use super::object::Object;
-use super::sources;
 use crate::diagnostic::Printable;
 use crate::name::Name;
 use crate::store::{Standing, Verdict};
@@ -37,6 +34,20 @@ impl Trouble {
         Self { reason, message }
     }
 
+    /// An object's invalid values, and then its claims that are not served, each cause once.
+    pub fn list(invalid: Vec<Self>, standings: &[Standing]) -> Vec<Self> {
+        let unserved = standings.iter().filter(|standing| standing.is_trouble());
+        let mut troubles = Vec::new();
+        for trouble in invalid.into_iter().chain(unserved.map(Self::of_standing)) {
+            if troubles.len() == MAX_PER_OBJECT {
+                break;
+            } else if !troubles.contains(&trouble) {
+                troubles.push(trouble);
+            }
+        }
+        troubles
+    }
+
     fn of_standing(standing: &Standing) -> Self {
         let Standing { claim, verdict, .. } = standing;
         let (host, rtype) = (claim.name.host(), claim.rtype);
@@ -59,20 +70,4 @@ impl Trouble {
             _ => Self::new(Reason::Conflict, &format!("{host} {rtype} {verdict}")),
         }
     }
-}
-
-/// The fate of an object's claims; and as troubles, its invalid values and what is not served.
-pub(super) fn assess(object: &Object, catalog: &Catalog) -> (Vec<Standing>, Vec<Trouble>) {
-    let reading = sources::read(object, catalog);
-    let standings = catalog.verdicts.on(&catalog.owner(&object.key), &reading.claims);
-    let unserved = standings.iter().filter(|standing| standing.is_trouble());
-    let (invalid, mut troubles) = (reading.troubles.into_iter(), Vec::new());
-    for trouble in invalid.chain(unserved.map(Trouble::of_standing)) {
-        if troubles.len() == MAX_PER_OBJECT {
-            break;
-        } else if !troubles.contains(&trouble) {
-            troubles.push(trouble);
-        }
-    }
-    (standings, troubles)
 }

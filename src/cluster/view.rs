@@ -6,9 +6,9 @@ use tokio::sync::{Mutex, watch};
 
 use super::catalog::{Catalog, Feed};
 use super::config::Config;
-use super::control::Queue;
 use super::kind::Key;
 use super::object::Object;
+use super::queue::Queue;
 use crate::store::Store;
 
 pub(super) struct View {
@@ -51,7 +51,7 @@ impl View {
 
     /// Has the controllers look at every object.
     pub fn review(&self, catalog: &Catalog) {
-        self.queue.add(catalog.objects().map(|object| object.key.clone()));
-        self.queue.add(catalog.linked_objects().cloned());
+        self.queue.add(catalog.index.objects().map(|object| object.key.clone()));
+        self.queue.add(catalog.index.linked_objects().cloned());
     }
 }

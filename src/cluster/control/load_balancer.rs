@@ -4,11 +4,10 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::plan::Plan;
-use crate::cluster::catalog::{Catalog, Link};
+use crate::cluster::catalog::Catalog;
 use crate::cluster::edit::Step;
-use crate::cluster::object::{Body, Object};
-use crate::cluster::sources::Service;
+use crate::cluster::index::Link;
+use crate::cluster::object::{Body, Object, Service};
 use crate::cluster::trouble::{Reason, Trouble};
 
 /// Returns the write that the status needs, and adds a warning if a port is shared.
@@ -16,14 +15,14 @@ pub(super) fn plan(
     object: &Object,
     service: &Service,
     catalog: &Catalog,
-    plan: &mut Plan,
+    troubles: &mut Vec<Trouble>,
 ) -> Vec<Step> {
     let ours = &catalog.config.load_balancer_addresses;
     if ours.is_empty() || object.deleting {
         return Vec::new();
     }
     let wanted = addresses_to_be(service, ours);
-    plan.troubles.extend(shared_port(object, service, catalog));
+    troubles.extend(shared_port(object, service, catalog));
     if wanted == addresses_now(service) {
         return Vec::new();
     }
@@ -59,7 +58,7 @@ fn shared_port(object: &Object, service: &Service, catalog: &Catalog) -> Option<
         (is_older || !is_given(other)).then(|| (peer.key.clone(), shared))
     };
     service.balanced_ports().filter(|_| is_given(service)).find_map(|port| {
-        let (peer, address) = catalog.linked_to(Link::Port(port.clone())).find_map(rival)?;
+        let (peer, address) = catalog.index.linked_to(Link::Port(port.clone())).find_map(rival)?;
         let message = format!(
             "it shares the address {address} and the port {port} with {peer}, so only one of them \
              can be reached; change a port, or narrow --load-balancer-selector"

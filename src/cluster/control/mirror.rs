@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::plan::Plan;
 use super::provider::{self, Outcome};
-use crate::cluster::catalog::{Catalog, Link};
+use crate::cluster::catalog::Catalog;
 use crate::cluster::edit::{Edit, Step};
+use crate::cluster::index::Link;
 use crate::cluster::kind::{Key, Kind};
-use crate::cluster::object::{Body, Object};
-use crate::cluster::sources::contract::{
+use crate::cluster::object::contract::{
     CONFIRMATION, MIRROR_LABELS, MIRROR_MANAGER, MIRROR_SECRET, OPERATION, Request,
 };
-use crate::cluster::sources::{DnsRecord, record_name};
+use crate::cluster::object::{Body, DnsRecord, Object};
+use crate::cluster::sources::record_name;
 use crate::cluster::trouble::{Reason, Trouble};
 use crate::name::Name;
 use crate::rdata;
@@ -34,42 +34,49 @@ struct Served {
     values: Vec<String>,
 }
 
-/// Adds the edits that the mirrors of an Ingress, which may be gone, need.
-pub(super) fn plan(key: &Key, catalog: &Catalog, standings: &[Standing], plan: &mut Plan) {
+/// The edits that the mirrors of an Ingress, which may be gone, need.
+pub(super) fn plan(
+    key: &Key,
+    catalog: &Catalog,
+    standings: &[Standing],
+    troubles: &mut Vec<Trouble>,
+) -> Vec<Edit> {
+    let mut edits = Vec::new();
     let is_current = |kind| catalog.is_current(kind, &key.namespace);
-    let Some(provider) = catalog.config.dnsrecord_types.first() else { return };
+    let Some(provider) = catalog.config.dnsrecord_types.first() else { return edits };
     if !is_current(Kind::Ingress) || !is_current(Kind::DnsRecord) {
-        return;
+        return edits;
     }
     let wanted = match catalog.config.mirror {
         true => wanted(&key.name, standings, &catalog.store.snapshot()),
         false => BTreeMap::new(),
     };
-    for object in catalog.linked_to(Link::Object(key.clone())) {
+    for object in catalog.index.linked_to(Link::Object(key.clone())) {
         if let Some(record) = as_mirror(object).filter(|_| !wanted.contains_key(&*object.key.name))
         {
-            plan.edits.extend(Edit::of(object, removal(object, record)));
+            edits.extend(Edit::of(object, removal(object, record)));
         }
     }
-    let Some(ingress) = catalog.get(key).filter(|ingress| !ingress.deleting) else { return };
+    let Some(ingress) = catalog.index.get(key).filter(|ingress| !ingress.deleting) else {
+        return edits;
+    };
     for (name, served) in &wanted {
         let wish = Wish { ingress, name, served, provider: provider.as_str() };
         let key = key.sibling(Kind::DnsRecord, name);
-        let Some(object) = catalog.get(&key) else {
-            plan.edits.push(Edit { key, version: None, steps: vec![wish.apply(true)] });
+        let Some(object) = catalog.index.get(&key) else {
+            edits.push(Edit { key, version: None, steps: vec![wish.apply(true)] });
             continue;
         };
         match as_mirror(object) {
-            Some(record) => {
-                plan.edits.extend(Edit::of(object, wish.repair(object, record, catalog)))
-            }
+            Some(record) => edits.extend(Edit::of(object, wish.repair(object, record, catalog))),
             None => {
                 let host = served.host.host();
                 let message = format!("{host} has no mirror: {key} is not zonelet's; rename that");
-                plan.troubles.push(Trouble::new(Reason::Conflict, &message));
+                troubles.push(Trouble::new(Reason::Conflict, &message));
             }
         }
     }
+    edits
 }
 
 /// The steps that delete a mirror.

@@ -6,25 +6,24 @@
 mod events;
 mod lease;
 mod load_balancer;
+mod memory;
 mod mirror;
 mod plan;
 mod provider;
-mod queue;
 mod writer;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) use self::lease::{LEASE_DURATION, lease_name};
+use self::memory::{Memories, Memory};
 pub(super) use self::mirror::removal as mirror_removal;
 use self::plan::Plan;
 pub(super) use self::provider::without_finalizer;
-pub(super) use self::queue::Queue;
 use self::writer::Writer;
 use super::api::{self, Failure};
 use super::connection::Connection;
 use super::kind::{Key, Kind};
-use super::trouble::Trouble;
 use super::view::View;
 use crate::context::Context;
 
@@ -34,83 +33,28 @@ const WORKERS: usize = 8;
 /// nothing waits for them.
 const MAX_PAUSE: Duration = Duration::from_secs(8);
 const MAX_MIRROR_PAUSE: Duration = Duration::from_secs(60);
-/// After this many repairs in a row, with nothing new in between, another writer is undoing them.
-const MAX_REPAIRS: u32 = 10;
-/// The pause between repairs from then on.
-const REPAIR_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) fn start(view: Arc<View>, connection: &Connection, context: &Context) {
     let writer = Arc::new(Writer::new(view.clone(), context));
     if connection.may_write {
         context.tasks.spawn(lease::contend(view.clone(), writer.clone(), connection, context));
     }
+    let memories = Arc::new(Memories::default());
     for _ in 0..WORKERS {
+        let memories = memories.clone();
         let (view, writer, health) = (view.clone(), writer.clone(), context.health.clone());
         tokio::spawn(async move {
             health.ready().await;
             loop {
-                let (key, mut memory) = view.queue.next().await;
+                let key = view.queue.next().await;
+                let mut memory = memories.take(&key);
                 if let Some(pause) = pass(&key, &mut memory, &view, &writer).await {
                     memory.come_back(&key, pause, &view.queue);
                 }
-                view.queue.done(key, memory);
+                memories.keep(&key, memory);
+                view.queue.done(key);
             }
         });
-    }
-}
-
-/// What is kept about an object from one pass to the next.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Memory {
-    /// The present troubles that are in the log.
-    logged: Vec<Trouble>,
-    /// The names of the Events that exist for the present troubles.
-    announced: Vec<String>,
-    /// Whether a `reconcile` annotation has been taken off and not yet answered.
-    owes_status: bool,
-    failures: u32,
-    returns_at: Option<Instant>,
-    repairs: Option<Repairs>,
-}
-
-/// A run of writes that were all planned from the same inputs.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Repairs {
-    inputs: u64,
-    count: u32,
-    last: Instant,
-}
-
-impl Memory {
-    /// Sets a timer for another pass, unless one is running.
-    fn come_back(&mut self, key: &Key, pause: Duration, queue: &Arc<Queue>) {
-        let now = Instant::now();
-        if self.returns_at.is_none_or(|at| at <= now) {
-            self.returns_at = Some(now + pause);
-            let (key, queue) = (key.clone(), queue.clone());
-            tokio::spawn(async move {
-                tokio::time::sleep(pause).await;
-                queue.add([key]);
-            });
-        }
-    }
-
-    /// How long to hold back, if two writers are undoing each other's work.
-    fn truce(&self, inputs: u64) -> Option<Duration> {
-        let run = self.repairs.filter(|run| run.inputs == inputs && run.count >= MAX_REPAIRS)?;
-        REPAIR_PAUSE.checked_sub(run.last.elapsed())
-    }
-
-    fn count_repair(&mut self, key: &Key, inputs: u64) {
-        let goes_on = |run: &Repairs| run.inputs == inputs && run.last.elapsed() < 2 * REPAIR_PAUSE;
-        let count = self.repairs.filter(goes_on).map_or(1, |run| run.count.saturating_add(1));
-        if count == MAX_REPAIRS {
-            tracing::warn!(
-                "{key}: something keeps undoing zonelet's writes; if it is a second zonelet, give \
-                 that one --write off, or other DNSRecord types or classes"
-            );
-        }
-        self.repairs = Some(Repairs { inputs, count, last: Instant::now() });
     }
 }
 
@@ -134,7 +78,7 @@ async fn pass(key: &Key, memory: &mut Memory, view: &View, writer: &Writer) -> O
         return Some(api::backoff(memory.failures, most));
     }
     (memory.owes_status, memory.failures, memory.returns_at) = (false, 0, None);
-    if view.catalog.lock().await.get(key).is_none() {
+    if view.catalog.lock().await.index.get(key).is_none() {
         memory.repairs = None;
     }
     None

@@ -11,9 +11,9 @@ use super::{load_balancer, mirror};
 use crate::cluster::catalog::Catalog;
 use crate::cluster::edit::{Edit, Step};
 use crate::cluster::kind::{Key, Kind};
+use crate::cluster::object::contract::Request;
 use crate::cluster::object::{Body, Object};
-use crate::cluster::sources::contract::Request;
-use crate::cluster::trouble::{self, Trouble};
+use crate::cluster::trouble::Trouble;
 use crate::store::Standing;
 
 #[derive(Default)]
@@ -30,9 +30,8 @@ pub(super) struct Plan {
 impl Plan {
     /// `owes_status` carries a `reconcile` request over from a pass that failed halfway.
     pub fn make(key: &Key, catalog: &Catalog, is_leading: bool, owes_status: bool) -> Self {
-        let object = catalog.get(key);
-        let (standings, troubles) =
-            object.map(|it| trouble::assess(it, catalog)).unwrap_or_default();
+        let object = catalog.index.get(key);
+        let (standings, troubles) = object.map(|it| catalog.assess(it)).unwrap_or_default();
         let mut plan = Self { troubles, ..Self::default() };
         let is_ours = match object.map(|object| &object.body) {
             Some(Body::DnsRecord(record)) => record.is_handled(&catalog.config),
@@ -42,7 +41,7 @@ impl Plan {
             return plan;
         }
         if key.kind == Kind::Ingress {
-            mirror::plan(key, catalog, &standings, &mut plan);
+            plan.edits = mirror::plan(key, catalog, &standings, &mut plan.troubles);
         }
         let Some(object) = object else { return plan };
         let steps = plan.steps(object, catalog, &standings, owes_status);
@@ -66,7 +65,9 @@ impl Plan {
         owes_status: bool,
     ) -> Vec<Step> {
         match &object.body {
-            Body::Service(service) => load_balancer::plan(object, service, catalog, self),
+            Body::Service(service) => {
+                load_balancer::plan(object, service, catalog, &mut self.troubles)
+            }
             // A mirror is seen to in the pass over its Ingress.
             Body::DnsRecord(record) if record.mirror.is_some() => Vec::new(),
             // A record that the selector has let go of may still carry the finalizer.

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::catalog::Catalog;
 use crate::cluster::edit::Step;
-use crate::cluster::object::Object;
-use crate::cluster::sources::DnsRecord;
-use crate::cluster::sources::contract::{FINALIZER, OPERATION, Operation, Phase, Request, State};
+use crate::cluster::object::contract::{FINALIZER, OPERATION, Operation, Phase, Request, State};
+use crate::cluster::object::{DnsRecord, Object};
 use crate::cluster::trouble::Trouble;
 use crate::name::Name;
 use crate::store::Standing;
@@ -59,7 +58,7 @@ pub(super) fn steps(
     if record.request == Some(Request::Reconcile) {
         steps.push(Step::Metadata(unannotate()));
     }
-    match record.phase(object) {
+    match record.phase(object.deleting) {
         Phase::Waiting => {}
         // It is left only if a migration broke off after its status.
         Phase::Migrated => steps.extend(release),

@@ -104,7 +104,7 @@ impl Writer {
             for (key, versions) in stale {
                 loop {
                     let catalog = self.view.catalog.lock().await;
-                    let seen = catalog.get(key).map(|object| object.version.to_string());
+                    let seen = catalog.index.get(key).map(|object| object.version.to_string());
                     drop(catalog);
                     if !versions.contains(&seen) || changed.changed().await.is_err() {
                         break;

@@ -10,7 +10,7 @@ use super::catalog::Catalog;
 use super::config::Config;
 use super::kind::Key;
 use super::object::Object;
-use super::trouble::{self, Reason};
+use super::trouble::Reason;
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
 use crate::files::watch::Watcher;
@@ -214,8 +214,8 @@ impl Manifests {
     fn troubles(&self) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
         for (key, (file, line)) in &self.origins {
-            let Some(object) = self.catalog.get(key) else { continue };
-            for trouble in trouble::assess(object, &self.catalog).1 {
+            let Some(object) = self.catalog.index.get(key) else { continue };
+            for trouble in self.catalog.assess(object).1 {
                 let message = format!("{key}: {}", trouble.message);
                 let diagnostic = match trouble.reason {
                     Reason::InvalidValue => Diagnostic::error(file.display(), message),

@@ -1,33 +1,8 @@
-//! external-dns's annotations, under either prefix.
+//! What external-dns's annotations ask for.
 
-use std::collections::BTreeMap;
-
-use super::Reading;
+use super::reading::Reading;
+use crate::cluster::object::{Annotation, Annotations};
 use crate::rdata::MAX_TTL;
-
-/// The newer prefix comes first, and wins key by key.
-const PREFIXES: [&str; 2] = ["external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/"];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Annotation {
-    Hostname,
-    InternalHostname,
-    Target,
-    Ttl,
-    Controller,
-    IngressHostnameSource,
-    GatewayHostnameSource,
-}
-
-const KEYS: [(Annotation, &str); 7] = [
-    (Annotation::Hostname, "hostname"),
-    (Annotation::InternalHostname, "internal-hostname"),
-    (Annotation::Target, "target"),
-    (Annotation::Ttl, "ttl"),
-    (Annotation::Controller, "controller"),
-    (Annotation::IngressHostnameSource, "ingress-hostname-source"),
-    (Annotation::GatewayHostnameSource, "gateway-hostname-source"),
-];
 
 /// Where an object's names come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,57 +12,26 @@ pub(super) enum HostSource {
     Annotation,
 }
 
-/// Those of an object's annotations that zonelet knows.
-#[derive(Debug, Clone)]
-pub(in crate::cluster) struct Annotations(Box<[(Annotation, Box<str>)]>);
-
-impl Annotations {
-    pub fn pick(all: &BTreeMap<String, String>) -> Self {
-        let value = |key: &str| {
-            let under =
-                |prefix| all.iter().find(|(name, _)| name.strip_prefix(prefix) == Some(key));
-            PREFIXES.into_iter().find_map(under).map(|(_, value)| value.trim().into())
-        };
-        Self(KEYS.iter().filter_map(|&(which, key)| Some((which, value(key)?))).collect())
-    }
-
-    fn get(&self, which: Annotation) -> Option<&str> {
-        self.0.iter().find(|(known, _)| *known == which).map(|(_, value)| &**value)
-    }
-
-    /// The items of a comma list.
-    pub(super) fn list(&self, which: Annotation) -> Vec<String> {
-        let items = self.get(which).unwrap_or_default().split(',');
-        items
-            .map(|item| String::from_iter(item.split_whitespace()))
-            .filter(|it| !it.is_empty())
-            .collect()
-    }
-
-    /// Whether the object is meant for another DNS controller.
-    pub(super) fn is_for_another(&self) -> bool {
-        self.get(Annotation::Controller).is_some_and(|name| name != "dns-controller")
-    }
-
+impl Reading<'_> {
     /// Withholds all that was read, if the object is meant for another DNS controller.
-    pub(super) fn respect_controller(&self, reading: &mut Reading<'_>) {
-        if self.is_for_another() {
-            reading.withhold("has this host, but its controller annotation is not dns-controller");
+    pub fn respect_controller(&mut self, annotations: &Annotations) {
+        if annotations.is_for_another() {
+            self.withhold("has this host, but its controller annotation is not dns-controller");
         }
     }
 
     /// `None` if the value is unknown.
-    pub(super) fn host_source(
-        &self,
+    pub fn host_source(
+        &mut self,
+        annotations: &Annotations,
         which: Annotation,
-        reading: &mut Reading<'_>,
     ) -> Option<HostSource> {
-        match self.get(which).map(str::to_lowercase).as_deref() {
+        match annotations.get(which).map(str::to_lowercase).as_deref() {
             None => Some(HostSource::Both),
             Some("defined-hosts-only") => Some(HostSource::Spec),
             Some("annotation-only") => Some(HostSource::Annotation),
             Some(other) => {
-                reading.invalid(&format!(
+                self.invalid(&format!(
                     "the hostname-source annotation must be defined-hosts-only or \
                      annotation-only, not {other:?}"
                 ));
@@ -96,11 +40,11 @@ impl Annotations {
         }
     }
 
-    pub(super) fn ttl(&self, reading: &mut Reading<'_>) -> Option<u32> {
-        let text = self.get(Annotation::Ttl)?;
+    pub fn ttl(&mut self, annotations: &Annotations) -> Option<u32> {
+        let text = annotations.get(Annotation::Ttl)?;
         let ttl = parse_ttl(text);
         if ttl.is_none() {
-            reading.invalid(&format!(
+            self.invalid(&format!(
                 "the ttl annotation is ignored: write 1 to {MAX_TTL} seconds, as in 600 or 10m, \
                  not {text:?}"
             ));

@@ -2,115 +2,74 @@
 
 use std::net::IpAddr;
 
-use serde::Deserialize;
-
-use super::Reading;
 use super::hosts::{parse_alias, parse_host};
-use crate::cluster::object::{Halves, parse};
+use super::reading::Reading;
+use crate::cluster::object::contract::DEFAULT_TTL;
+use crate::cluster::object::{DnsEndpoint, Endpoint};
 use crate::name::Name;
 use crate::rdata::{self, MAX_TTL};
 use crate::record_type::RecordType;
 use crate::store::{Claim, Rank};
 
-/// As for a `DNSRecord`, whose rank it shares.
-const DEFAULT_TTL: u32 = super::contract::DEFAULT_TTL;
-
-#[derive(Debug, Clone)]
-pub(in crate::cluster) struct DnsEndpoint {
-    /// Each is parsed by itself, so that a bad one leaves the others in force.
-    endpoints: Box<[Result<Endpoint, String>]>,
-    pub observed_generation: Option<i64>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Endpoint {
-    dns_name: String,
-    record_type: String,
-    #[serde(rename = "recordTTL")]
-    record_ttl: i64,
-    targets: Box<[Box<str>]>,
-}
-
-impl DnsEndpoint {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            endpoints: Vec<serde_json::Value>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Status {
-            observed_generation: Option<i64>,
-        }
-
-        let Halves::<Spec, Status> { spec, status } = parse(json)?;
-        let endpoints = spec.endpoints.iter().map(|entry| parse(&entry.to_string())).collect();
-        Ok(Self { endpoints, observed_generation: status.observed_generation })
-    }
-
-    pub(super) fn read(&self, reading: &mut Reading<'_>) {
-        for (index, endpoint) in self.endpoints.iter().enumerate() {
-            let read = endpoint.as_ref().map_err(String::clone).and_then(|it| it.read(reading));
-            if let Err(why) = read {
-                reading.invalid(&format!("spec.endpoints[{index}] is skipped: {why}"));
-                if let Some(name) = endpoint.iter().find_map(|it| parse_host(&it.dns_name).ok()) {
-                    reading.note(&name, &format!("has this name, but {why}"));
-                }
+pub(super) fn read(object: &DnsEndpoint, reading: &mut Reading<'_>) {
+    for (index, endpoint) in object.endpoints.iter().enumerate() {
+        let read = endpoint.as_ref().map_err(String::clone).and_then(|it| read_one(it, reading));
+        if let Err(why) = read {
+            reading.invalid(&format!("spec.endpoints[{index}] is skipped: {why}"));
+            if let Some(name) = endpoint.iter().find_map(|it| parse_host(&it.dns_name).ok()) {
+                reading.note(&name, &format!("has this name, but {why}"));
             }
         }
     }
 }
 
-impl Endpoint {
-    fn read(&self, reading: &mut Reading<'_>) -> Result<(), String> {
-        let name = parse_host(self.dns_name.trim())
-            .map_err(|why| format!("dnsName {:?} is not a name: {why}", self.dns_name))?;
-        let given = Some(self.record_type.trim()).filter(|text| !text.is_empty());
-        let given = given.map(str::parse::<RecordType>).transpose()?;
-        if let Some(meta) = given.filter(|rtype| rtype.is_meta()) {
-            return Err(format!("{meta} is no type of stored record; use one such as A or TXT"));
-        }
-        let ttl = match u32::try_from(self.record_ttl) {
-            Ok(0) => DEFAULT_TTL,
-            Ok(ttl @ ..=MAX_TTL) => ttl,
-            _ => return Err(format!("recordTTL must be 0 to {MAX_TTL}, not {}", self.record_ttl)),
-        };
-        if self.targets.is_empty() {
-            return Err("it has no targets".into());
-        } else if given.is_some_and(RecordType::is_singleton) && self.targets.len() > 1 {
-            return Err(format!("a {} takes one target", self.record_type));
-        }
+fn read_one(endpoint: &Endpoint, reading: &mut Reading<'_>) -> Result<(), String> {
+    let name = parse_host(endpoint.dns_name.trim())
+        .map_err(|why| format!("dnsName {:?} is not a name: {why}", endpoint.dns_name))?;
+    let given = Some(endpoint.record_type.trim()).filter(|text| !text.is_empty());
+    let given = given.map(str::parse::<RecordType>).transpose()?;
+    if let Some(meta) = given.filter(|rtype| rtype.is_meta()) {
+        return Err(format!("{meta} is no type of stored record; use one such as A or TXT"));
+    }
+    let ttl = match u32::try_from(endpoint.record_ttl) {
+        // As for a `DNSRecord`, whose rank it shares.
+        Ok(0) => DEFAULT_TTL,
+        Ok(ttl @ ..=MAX_TTL) => ttl,
+        _ => return Err(format!("recordTTL must be 0 to {MAX_TTL}, not {}", endpoint.record_ttl)),
+    };
+    if endpoint.targets.is_empty() {
+        return Err("it has no targets".into());
+    } else if given.is_some_and(RecordType::is_singleton) && endpoint.targets.len() > 1 {
+        return Err(format!("a {} takes one target", endpoint.record_type));
+    }
 
-        let mut sets: Vec<Claim> = Vec::new();
-        for target in &self.targets {
-            let rtype = given.unwrap_or_else(|| match target.parse() {
-                Ok(IpAddr::V4(_)) => RecordType::A,
-                Ok(IpAddr::V6(_)) => RecordType::AAAA,
-                Err(_) => RecordType::CNAME,
-            });
-            match (value(rtype, target, &name), sets.iter_mut().find(|set| set.rtype == rtype)) {
-                (Ok(_), Some(_)) if rtype.is_singleton() => {
-                    let host = name.host();
-                    reading.invalid(&format!(
-                        "{host} {rtype} {target:?} is skipped: a {rtype} takes one target"
-                    ));
-                }
-                (Ok(value), Some(set)) => set.values.push(value),
-                (Ok(value), None) => {
-                    sets.push(Claim::new(name.clone(), rtype, ttl, Rank::Record, vec![value]));
-                }
-                (Err(why), _) => {
-                    let host = name.host();
-                    reading.invalid(&format!("{host} {rtype} {target:?} is skipped: {why}"));
-                    reading.note(&name, &format!("has this name, but an invalid {rtype}: {why}"));
-                }
+    let mut sets: Vec<Claim> = Vec::new();
+    for target in &endpoint.targets {
+        let rtype = given.unwrap_or_else(|| match target.parse() {
+            Ok(IpAddr::V4(_)) => RecordType::A,
+            Ok(IpAddr::V6(_)) => RecordType::AAAA,
+            Err(_) => RecordType::CNAME,
+        });
+        match (value(rtype, target, &name), sets.iter_mut().find(|set| set.rtype == rtype)) {
+            (Ok(_), Some(_)) if rtype.is_singleton() => {
+                let host = name.host();
+                reading.invalid(&format!(
+                    "{host} {rtype} {target:?} is skipped: a {rtype} takes one target"
+                ));
+            }
+            (Ok(value), Some(set)) => set.values.push(value),
+            (Ok(value), None) => {
+                sets.push(Claim::new(name.clone(), rtype, ttl, Rank::Record, vec![value]));
+            }
+            (Err(why), _) => {
+                let host = name.host();
+                reading.invalid(&format!("{host} {rtype} {target:?} is skipped: {why}"));
+                reading.note(&name, &format!("has this name, but an invalid {rtype}: {why}"));
             }
         }
-        reading.claims.sets.extend(sets);
-        Ok(())
     }
+    reading.claims.sets.extend(sets);
+    Ok(())
 }
 
 fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, String> {

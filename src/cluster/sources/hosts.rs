@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 
-use serde::Deserialize;
-
-use super::Reading;
-use super::annotations::{Annotation, Annotations};
+use super::reading::Reading;
+use crate::cluster::object::{Annotation, Annotations};
 use crate::name::Name;
 use crate::record_type::RecordType;
 use crate::store::{Claim, Rank};
@@ -15,33 +13,6 @@ use crate::store::{Claim, Rank};
 const DEFAULT_TTL: u32 = 5;
 
 const NO_ADDRESS: &str = "has this host, but no address yet: set --fallback-address";
-
-/// The status of an Ingress or a Service.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct BalancerStatus {
-    load_balancer: Balancer,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Balancer {
-    ingress: Vec<Entrance>,
-}
-
-#[derive(Deserialize)]
-struct Entrance {
-    ip: Option<Box<str>>,
-    hostname: Option<Box<str>>,
-}
-
-impl BalancerStatus {
-    /// Every address and host name.
-    pub fn targets(self) -> Box<[Box<str>]> {
-        let entrances = self.load_balancer.ingress.into_iter();
-        entrances.flat_map(|it| [it.ip, it.hostname]).flatten().filter(|t| !t.is_empty()).collect()
-    }
-}
 
 /// Where hosts lead.
 #[derive(Debug, Clone)]

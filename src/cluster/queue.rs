@@ -3,14 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use tokio::sync::Notify;
 
-use super::Memory;
-use crate::cluster::kind::{Key, Kind};
+use super::kind::{Key, Kind};
 
 #[derive(Default)]
-pub(in crate::cluster) struct Queue {
+pub(super) struct Queue {
     state: Mutex<State>,
     has_work: Notify,
 }
@@ -22,7 +21,6 @@ struct State {
     ingresses: VecDeque<Key>,
     wanted: HashSet<Key>,
     running: HashSet<Key>,
-    memories: HashMap<Key, Box<Memory>>,
 }
 
 impl State {
@@ -33,7 +31,7 @@ impl State {
         }
     }
 
-    fn pop(&mut self) -> Option<(Key, Memory)> {
+    fn pop(&mut self) -> Option<Key> {
         let key = self.urgent.pop_front().or_else(|| self.ingresses.pop_front())?;
         self.wanted.remove(&key);
         if self.wanted.is_empty() {
@@ -43,8 +41,7 @@ impl State {
             self.ingresses.shrink_to(64);
         }
         self.running.insert(key.clone());
-        let memory = self.memories.remove(&key).unwrap_or_default();
-        Some((key, *memory))
+        Some(key)
     }
 }
 
@@ -59,8 +56,8 @@ impl Queue {
         }
     }
 
-    /// Takes an object, with what its last pass left. [`Self::done`] must follow.
-    pub(super) async fn next(&self) -> (Key, Memory) {
+    /// Takes an object. [`Self::done`] must follow.
+    pub async fn next(&self) -> Key {
         loop {
             if let Some(next) = self.state().pop() {
                 return next;
@@ -69,12 +66,9 @@ impl Queue {
         }
     }
 
-    pub(super) fn done(&self, key: Key, memory: Memory) {
+    pub fn done(&self, key: Key) {
         let mut state = self.state();
         state.running.remove(&key);
-        if memory != Memory::default() {
-            state.memories.insert(key.clone(), memory.into());
-        }
         if state.wanted.contains(&key) {
             // Its mirrors are finished before thousands of others are begun.
             match key.kind {
