@@ -90,6 +90,7 @@ fn set_address(cluster: &Cluster, index: usize, address: &str) {
 /// A ready server, and how long it took to get there.
 fn start(cluster: &Cluster) -> (Zonelet, Duration) {
     let mut command = Zonelet::command();
+    command.env_remove("ZONELET_WORKERS");
     command.args(["--kubernetes", "--zone", "lab.test"]).env("KUBECONFIG", cluster.kubeconfig());
     let began = Instant::now();
     let server = Zonelet::spawn(&mut command);

@@ -70,6 +70,7 @@ impl Lab {
         replica.life.fetch_add(running.is_some().into(), SeqCst);
         *running = None;
         let mut command = Zonelet::command();
+        command.env_remove("ZONELET_WORKERS");
         command.args(["--kubernetes", "--zone", "soak.test", "--zone-file", "file.test.zone"]);
         command.args(["--tsig-key-file", "soak.key", "--listen", &replica.dns.to_string()]);
         command.args(["--http", &replica.http.to_string()]).current_dir(&self.folder);

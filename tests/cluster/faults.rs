@@ -91,7 +91,7 @@ fn a_403_turns_off_one_source_until_the_right_is_granted() {
     await_retries(&lab, "ingresses");
     assert_contains(&server.process.wait_for_log("ingresses is off"), "grant list and watch");
     assert_contains(&server.process.wait_for_log("nothing is written"), "update on leases");
-    assert_eq!(lines_with(&server, "403"), 2);
+    assert_eq!(lines_with(&server, "(403)"), 2);
 
     lab.grant(&lab.namespace, &documented_rules());
     let began = Instant::now();
@@ -182,7 +182,10 @@ fn answers_outlast_the_api_server_and_catch_up_whole() {
     cluster.delete(&doomed.replace("doomed", &names[7]));
     running.process.signal(Signal::SIGCONT);
     running.wait_for("n007.lab.test", "A", "NXDOMAIN");
-    (0..2).for_each(|_| await_retries(&lab, "dnsrecords"));
+    eventually_eq(true, || {
+        running.get("/admin/status").1.contains("grant list and watch on dnsrecords")
+    });
+    await_retries(&lab, "dnsrecords");
     assert_eq!(running.short("new.lab.test", "A"), "192.0.2.3");
 }
 

@@ -133,7 +133,7 @@ fn filters_by_class_label_and_namespace_say_what_they_leave_out() {
     assert_contains(&explain(&server, "prod.lab.test"), "--selector");
     lab.cluster.patch(&path, &json!({"metadata": {"labels": null}}));
     server.wait_for("in.lab.test", "A", "NXDOMAIN");
-    assert!(!server.process.log().contains("403"), "namespaced Roles must be enough");
+    assert!(!server.process.log().contains("forbidden"), "namespaced Roles must be enough");
 }
 
 #[test]

@@ -70,6 +70,22 @@ impl<'a> Lab<'a> {
             "roleRef": {"kind": "Role", "name": self.namespace},
             "subjects": [{"kind": "ServiceAccount", "name": "zonelet", "namespace": self.namespace}],
         }));
+        // The API server authorizes from a cache, which follows a moment later.
+        for rule in rules.as_array().unwrap() {
+            let resource = rule["resources"][0].as_str().unwrap();
+            let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            let review = json!({"spec": {
+                "user": format!("system:serviceaccount:{}:zonelet", self.namespace),
+                "resourceAttributes": {
+                    "namespace": namespace, "group": rule["apiGroups"][0], "resource": resource,
+                    "subresource": subresource, "verb": rule["verbs"][0],
+                },
+            }});
+            let url = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            eventually_eq(true, || {
+                self.cluster.expect("POST", url, &review)["status"]["allowed"].take()
+            });
+        }
     }
 
     /// Another namespace that this lab's zonelet may use, given `--namespace`.

@@ -102,7 +102,8 @@ fn two_installs_under_one_name_serve_the_mini_lab() {
             let requests = cluster.requests_by(&release.namespace, "powerdns").into_iter();
             let writes = Vec::from_iter(requests.filter(|(verb, _)| verb == "patch"));
             assert!(
-                writes.iter().all(|(_, url)| url.contains("seed-ingress") == is_seed),
+                !writes.is_empty()
+                    && writes.iter().all(|(_, url)| url.contains("seed-ingress") == is_seed),
                 "{writes:?}"
             );
         }

@@ -49,7 +49,7 @@ impl Network {
         let mut command = self.command(binary());
         command.args(["serve", "--http=off", "--log-queries", "--listen", address]).args(flags);
         let server = Process::spawn(&mut command);
-        server.wait_for_log("ready");
+        server.wait_for_log(" ready\n");
         server
     }
 

@@ -94,12 +94,14 @@ impl Pod {
         }
     }
 
-    /// As `kubectl exec`, on this host's network. Only the listen addresses differ from the pod's.
+    /// As `kubectl exec`, on this host's network. Only the listeners differ from the pod's.
     pub fn exec(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(program("unshare").unwrap());
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").arg("-rm");
         self.enter(&mut command, arguments);
         command.env("ZONELET_LISTEN", "127.0.0.1:0").env("ZONELET_HTTP", "127.0.0.1:0");
+        // As in `Zonelet::command`.
+        command.env("ZONELET_WORKERS", "1");
         command
     }
 

@@ -55,6 +55,8 @@ impl PowerDns {
         );
         folder.write("pdns.conf", config);
         let mut command = Command::new(program("pdns_server")?);
+        // Its dated serials follow the local time.
+        command.env("TZ", "UTC");
         let process =
             Process::spawn(command.arg(format!("--config-dir={}", folder.path("").display())));
         let api = Api(http);

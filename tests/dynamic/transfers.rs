@@ -170,14 +170,17 @@ fn readers_that_stall_hold_a_bounded_number_of_transfers() {
     let begin = || {
         let mut stream = connect(server.dns).unwrap();
         stream.write_all(&framed(&PROPERLY.sign(&transfer_query("file.test")))).unwrap();
-        (rcode(&read_frame(&mut stream).unwrap()), stream)
+        stream
     };
-    let stalled: Vec<_> = (0..16).map(|_| begin()).collect();
-    assert!(stalled.iter().all(|(code, _)| *code == NOERROR));
-    assert_eq!(begin().0, SERVFAIL);
+    let code = |stream: &mut _| rcode(&read_frame(stream).unwrap());
+    // All ask at once, long before the first is dropped for stalling.
+    let mut stalled: Vec<_> = (0..17).map(|_| begin()).collect();
+    let mut codes: Vec<_> = stalled.iter_mut().map(code).collect();
+    codes.sort();
+    assert_eq!(codes, [[NOERROR; 16].as_slice(), &[SERVFAIL]].concat());
     Api(server.http).patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
     drop(stalled);
-    eventually_eq(NOERROR, || begin().0);
+    eventually_eq(NOERROR, || code(&mut begin()));
 }
 
 #[cfg(feature = "kubernetes")]
@@ -241,9 +244,19 @@ fn notify_is_repeated_until_it_is_answered() {
         (packet[..length].to_vec(), from)
     };
     // The metadata and the route may each have sent one, but only a repeat sends a third.
-    let [_, _, (mut packet, from)] = [receive(), receive(), receive()];
-    packet[2] |= 0x80;
-    secondary.send_to(&packet, from).unwrap();
+    let [_, _, third] = [receive(), receive(), receive()];
+    let answer = |(mut packet, from): (Vec<u8>, std::net::SocketAddr)| {
+        packet[2] |= 0x80;
+        secondary.send_to(&packet, from).unwrap();
+    };
+    answer(third);
+    secondary.set_nonblocking(true).unwrap();
     let accepted = "zonelet_notifies_total{outcome=\"accepted\"} 1";
-    eventually_eq(true, || server.get("/metrics").1.contains(accepted));
+    eventually_eq(true, || {
+        // An answer that came too late brings another repeat.
+        if secondary.peek(&mut [0]).is_ok() {
+            answer(receive());
+        }
+        server.get("/metrics").1.contains(accepted)
+    });
 }

@@ -55,7 +55,7 @@ impl Namespace {
 
     fn serve(&self, flags: &[&str]) -> Process {
         let process = Process::spawn(self.command(binary()).arg("serve").args(flags));
-        process.wait_for_log("ready");
+        process.wait_for_log(" ready\n");
         process
     }
 }

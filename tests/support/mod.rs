@@ -4,11 +4,13 @@
 mod client;
 mod process;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io::Write;
 use std::net::{TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 #[allow(unused_imports)]
@@ -79,9 +81,11 @@ pub fn repository(relative: &str) -> PathBuf {
 /// A loopback port that is free for UDP and TCP, for programs that cannot pick their own. It lies
 /// below the range that the kernel hands out, so no other socket takes it by chance.
 pub fn free_port() -> u16 {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     loop {
         let address = ("127.0.0.1", fastrand::u16(10_000..32_000));
-        if TcpListener::bind(address).is_ok() && UdpSocket::bind(address).is_ok() {
+        let is_new = GIVEN.lock().unwrap().insert(address.1);
+        if is_new && TcpListener::bind(address).is_ok() && UdpSocket::bind(address).is_ok() {
             return address.1;
         }
     }

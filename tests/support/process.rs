@@ -110,7 +110,9 @@ impl Zonelet {
         command
             .arg("serve")
             .env("ZONELET_LISTEN", "127.0.0.1:0")
-            .env("ZONELET_HTTP", "127.0.0.1:0");
+            .env("ZONELET_HTTP", "127.0.0.1:0")
+            // Workers share their port, and the kernel may then pick that very port for dig.
+            .env("ZONELET_WORKERS", "1");
         command
     }
 
