@@ -19,9 +19,9 @@ use crate::config::{Address, Tls};
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
 use crate::embed::Authority;
-use crate::files::watch::Watcher;
 use crate::net::{Service, bind_error, bind_tcp};
 use crate::text_file;
+use crate::watch::Watcher;
 
 /// For a handshake, and for an idle TLS connection.
 const TIMEOUT: Duration = Duration::from_secs(10);

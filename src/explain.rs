@@ -13,7 +13,7 @@ use crate::name::{self, Name};
 use crate::rdata;
 use crate::record_type::RecordType;
 use crate::store::{
-    Found, Outcome, Rank, Rule, Snapshot, Standing, Store, Verdict, suggested_zone,
+    Claim, Found, Outcome, Rank, Rule, Snapshot, Standing, Store, Verdict, suggested_zone,
 };
 use crate::synthesis::{Form, Spelling};
 
@@ -91,6 +91,10 @@ fn step(
 ) -> Step {
     let (rule, reason) = match outcome {
         Some(outcome) => describe(outcome, rtype),
+        None if snapshot.may_gain_zones() => (
+            "outside",
+            "it is in no zone so far, but sources that may bring one are loading".into(),
+        ),
         None if context.responder.forward_for.is_empty() => {
             let zone = suggested_zone(name).host();
             ("outside", format!("it is outside every zone; --zone {zone} would serve it"))
@@ -198,9 +202,7 @@ fn claims(
             Verdict::Served if is_used => sources.push(standing.source()),
             _ if !competes => {}
             Verdict::Served if is_on_holder => {}
-            Verdict::Served => {
-                lost.push(lost_claim(&standing, passed_over(outcome, claim.rtype).into()))
-            }
+            Verdict::Served => lost.push(lost_claim(&standing, passed_over(outcome, claim).into())),
             verdict => lost.push(lost_claim(&standing, verdict.to_string())),
         }
     }
@@ -210,15 +212,21 @@ fn claims(
 }
 
 /// Why a wildcard that is served does not answer for a name below it.
-fn passed_over(outcome: Option<Outcome<'_>>, claimed: RecordType) -> &'static str {
+fn passed_over(outcome: Option<Outcome<'_>>, claim: &Claim) -> &'static str {
+    let is_alias = claim.rtype == RecordType::CNAME;
+    let spells =
+        |it: Outcome<'_>| matches!(it.zone.spelling(claim.name.wire()), Spelling::Address(_));
     match outcome.map(|outcome| (outcome.rule, outcome.found)) {
+        Some((Rule::Spelled(..), _)) if is_alias && outcome.is_some_and(spells) => {
+            "does not apply: a name that holds records inherits no CNAME"
+        }
         Some((Rule::Spelled(..), _)) => {
             "does not apply: only a declared wildcard that spells the address too overrides it"
         }
         Some((Rule::Own | Rule::Wildcard(_), Found::Records(_) | Found::Alias(_))) => {
             "does not apply: a closer record covers the name"
         }
-        Some((Rule::Own, _)) if claimed == RecordType::CNAME => {
+        Some((Rule::Own, _)) if is_alias => {
             "does not apply: a name that holds records, or blocks the wildcard, inherits no CNAME"
         }
         _ => "does not apply: a closer name or zone stands in its way (RFC 4592)",

@@ -127,21 +127,29 @@ pub struct Source {
 impl Source {
     /// What the source holds is in the store.
     pub fn synced(&self) -> bool {
-        self.report(State::Synced, String::new())
+        self.report(State::Synced, String::new(), true)
     }
 
     /// The source cannot be read. Before its first load this keeps the server unready.
     pub fn failing(&self, cause: impl Into<String>) -> bool {
-        self.report(State::Failing, cause.into())
+        self.report(State::Failing, cause.into(), false)
+    }
+
+    /// The source has loaded, perhaps but for a part that cannot be read. Such a fault must not
+    /// keep every other name from being served.
+    #[cfg(feature = "kubernetes")]
+    pub fn loaded(&self, fault: Option<String>) -> bool {
+        let state = if fault.is_some() { State::Failing } else { State::Synced };
+        self.report(state, fault.unwrap_or_default(), true)
     }
 
     /// The source is absent or forbidden, which counts as loaded.
     #[cfg(feature = "kubernetes")]
     pub fn off(&self, cause: impl Into<String>) -> bool {
-        self.report(State::Off, cause.into())
+        self.report(State::Off, cause.into(), true)
     }
 
-    fn report(&self, state: State, detail: String) -> bool {
+    fn report(&self, state: State, detail: String, counts_as_loaded: bool) -> bool {
         let mut is_new = false;
         self.health.update(|sources| {
             let Some(status) = sources.by_name.get_mut(&self.name) else { return };
@@ -149,7 +157,7 @@ impl Source {
             if state == State::Synced || status.state == State::Synced {
                 status.synced_at = Some(Timestamp::now());
             }
-            status.loaded |= state != State::Failing;
+            status.loaded |= counts_as_loaded;
             (status.state, status.detail) = (state, detail);
         });
         is_new

@@ -36,6 +36,8 @@ mod zonefile;
 mod admin;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod client;
 #[cfg(feature = "kubernetes")]
 mod cluster;
 #[cfg(feature = "cli")]
@@ -58,6 +60,8 @@ mod forward;
 mod health;
 #[cfg(feature = "cli")]
 mod values;
+#[cfg(feature = "cli")]
+mod watch;
 
 pub use self::answer::Transport;
 #[cfg(feature = "cli")]

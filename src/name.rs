@@ -99,7 +99,7 @@ impl FromStr for Name {
         while let Some(c) = chars.next() {
             if c == '\\' {
                 chars.next();
-            } else if !c.is_ascii_alphanumeric() && !"-_.*/".contains(c) {
+            } else if c != '.' && !is_plain(c) {
                 return Err(NameError::BadCharacter(c));
             }
         }
@@ -109,9 +109,14 @@ impl FromStr for Name {
     }
 }
 
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_*/".contains(c)
+}
+
+/// Printable ASCII that [`FromStr`] reads back, whatever the name holds.
 impl Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Text(&self.0).fmt(f)
+        show(&self.0, |c| !is_plain(c), f)
     }
 }
 
@@ -216,23 +221,25 @@ pub struct Text<'a>(pub &'a [u8]);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.len() <= 1 {
-            return f.write_char('.');
-        }
-        for label in labels(self.0) {
-            for &byte in label {
-                match byte {
-                    b'.' | b'\\' | b'"' | b'(' | b')' | b';' | b'@' | b'$' => {
-                        write!(f, "\\{}", char::from(byte))?;
-                    }
-                    b'!'..=b'~' => f.write_char(char::from(byte))?,
-                    _ => write!(f, "\\{byte:03}")?,
-                }
-            }
-            f.write_char('.')?;
-        }
-        Ok(())
+        show(self.0, |c| ".\\\"();@$".contains(c), f)
     }
+}
+
+fn show(name: &[u8], is_special: fn(char) -> bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if name.len() <= 1 {
+        return f.write_char('.');
+    }
+    for label in labels(name) {
+        for &byte in label {
+            match char::from(byte) {
+                c if !c.is_ascii_graphic() => write!(f, "\\{byte:03}")?,
+                c if is_special(c) => write!(f, "\\{c}")?,
+                c => f.write_char(c)?,
+            }
+        }
+        f.write_char('.')?;
+    }
+    Ok(())
 }
 
 /// The name less its first label.
@@ -370,6 +377,14 @@ mod tests {
         ] {
             assert_eq!(name(text).to_string(), shown);
             assert_eq!(name(shown), name(text));
+        }
+    }
+
+    #[test]
+    fn whatever_is_shown_reads_back() {
+        for byte in 0..=u8::MAX {
+            let odd = Name::from_wire(&[2, byte, b'7', 0]);
+            assert_eq!(name(&odd.to_string()), odd);
         }
     }
 

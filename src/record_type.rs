@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 /// A record type. Text forms are the usual mnemonics, in any letter case, and `TYPE123`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct RecordType(pub u16);
 
 macro_rules! record_types {
@@ -53,14 +54,23 @@ impl RecordType {
         matches!(self, Self::CNAME | Self::SOA | Self::DNAME)
     }
 
-    /// For the types whose data ends in one name, where that starts.
-    pub fn target_offset(self) -> Option<usize> {
+    /// For the types whose data holds names at a fixed place: how many bytes come before them,
+    /// and how many names follow.
+    #[inline]
+    pub fn names_in_data(self) -> Option<(usize, usize)> {
         match self {
-            Self::NS | Self::CNAME | Self::DNAME | Self::PTR => Some(0),
-            Self::MX => Some(2),
-            Self::SRV => Some(6),
+            Self::NS | Self::CNAME | Self::DNAME | Self::PTR => Some((0, 1)),
+            Self::SOA | Self::MINFO | Self::RP => Some((0, 2)),
+            Self::MX | Self::AFSDB | Self::RT | Self::KX => Some((2, 1)),
+            Self::SRV => Some((6, 1)),
             _ => None,
         }
+    }
+
+    /// Whether those names may be sent compressed (RFC 3597 section 4).
+    #[inline]
+    pub fn is_compressible(self) -> bool {
+        matches!(self, Self::NS | Self::CNAME | Self::PTR | Self::SOA | Self::MINFO | Self::MX)
     }
 
     /// Whether the type exists only in messages, never in zones (RFC 6895 section 3.1).
@@ -81,6 +91,14 @@ impl FromStr for RecordType {
         Self::from_text(text.as_bytes()).ok_or_else(|| {
             format!("{text:?} is not a record type; use one such as A, AAAA, TXT or TYPE65280")
         })
+    }
+}
+
+impl TryFrom<String> for RecordType {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 

@@ -5,12 +5,15 @@ use std::net::IpAddr;
 
 use super::{Asker, Ending};
 use crate::name::{self, NameBuf};
+use crate::rdata;
 use crate::record_type::RecordType;
 use crate::store::{Found, Outcome, Rule, Set, Snapshot, Zone};
 use crate::wire::{ExtendedError, Full, MessageWriter, Query, Rcode, Section, flag};
 
 /// How many aliases are followed. The asker gets the chain so far, and can go on from there.
 pub const MAX_CHAIN: usize = 16;
+/// How many hosts of one set get their addresses added.
+const MAX_TARGETS: usize = 16;
 
 const OUTSIDE: ExtendedError =
     ExtendedError(ExtendedError::NOT_AUTHORITATIVE, "the name is outside every zone served here");
@@ -54,9 +57,7 @@ impl Chain<'_, '_> {
         name.push(question).ok_or(Full)?;
         let Some(outcome) = self.snapshot.lookup(name.wire(), self.rtype) else {
             return Ok(match self.forward {
-                _ if self.snapshot.may_gain_zones() => {
-                    Ending::Error(Rcode::SERVFAIL, ExtendedError::LOADING)
-                }
+                _ if self.snapshot.may_gain_zones() => self.not_ready(),
                 true => Ending::Forward(Rcode::REFUSED),
                 false => Ending::Error(Rcode::REFUSED, OUTSIDE),
             });
@@ -80,8 +81,11 @@ impl Chain<'_, '_> {
         loop {
             let name = names[self.step].wire();
             let Some(outcome) = self.snapshot.lookup(name, self.rtype) else {
-                let end = if self.forward { Ending::Forward } else { Ending::Code };
-                return Ok(end(Rcode::NOERROR));
+                return Ok(match self.forward {
+                    true if self.snapshot.may_gain_zones() => self.not_ready(),
+                    true => Ending::Forward(Rcode::NOERROR),
+                    false => Ending::Code(Rcode::NOERROR),
+                });
             };
             let next = match outcome.found {
                 Found::Alias(_) | Found::Redirect(..) if self.step == MAX_CHAIN => break,
@@ -141,7 +145,7 @@ impl Chain<'_, '_> {
                 self.put(name, RecordType::AAAA, ttl, &v6.octets())?;
             }
             Found::Pointer(reverse, address) => {
-                if let Some(target) = reverse.name_of(address) {
+                if let Some(target) = reverse.target.name_of(address) {
                     self.put(name, RecordType::PTR, reverse.target.ttl, target.wire())?;
                 }
             }
@@ -162,19 +166,22 @@ impl Chain<'_, '_> {
     fn deny(&mut self, name: &[u8], outcome: Outcome<'_>, rcode: Rcode) -> Result<Ending, Full> {
         let is_spelled = matches!(outcome.rule, Rule::Spelled(..) | Rule::SpelledParent);
         let soa = outcome.zone.soa().filter(|_| is_spelled || !self.snapshot.is_loading());
-        let Some(soa) = soa else {
-            self.message.clear();
-            self.message.flags &= !flag::AA;
-            return Ok(Ending::Error(Rcode::SERVFAIL, ExtendedError::LOADING));
-        };
+        let Some(soa) = soa else { return Ok(self.not_ready()) };
         // RFC 2308 section 3.
         let value = soa.first();
-        let minimum = value.last_chunk().copied().map_or(0, u32::from_be_bytes);
+        let minimum = rdata::soa::minimum(value).unwrap_or(0);
         let (apex, ttl) = (outcome.zone.apex().wire(), soa.ttl().min(minimum));
         self.message.record(Section::Authority, apex, RecordType::SOA, ttl, value)?;
         let falls_through =
             self.forward && outcome.zone.settings().fall_through && !self.keeps_to_itself(name);
         Ok(if falls_through { Ending::Forward(rcode) } else { Ending::Code(rcode) })
+    }
+
+    /// For an answer that a source which is still loading could prove wrong.
+    fn not_ready(&mut self) -> Ending {
+        self.message.clear();
+        self.message.flags &= !flag::AA;
+        Ending::Error(Rcode::SERVFAIL, ExtendedError::LOADING)
     }
 
     /// A host with an address here must not get its other family, or address hints, from the
@@ -217,8 +224,10 @@ impl Chain<'_, '_> {
     /// far as they fit.
     fn add_addresses_of_targets(&mut self, set: Set<'_>) {
         let names_hosts = matches!(set.rtype(), RecordType::NS | RecordType::MX | RecordType::SRV);
-        let Some(target_at) = set.rtype().target_offset().filter(|_| names_hosts) else { return };
-        let targets = || set.values().filter_map(|value| value.get(target_at..)).take(MAX_CHAIN);
+        let Some((target_at, _)) = set.rtype().names_in_data().filter(|_| names_hosts) else {
+            return;
+        };
+        let targets = || set.values().filter_map(|value| value.get(target_at..)).take(MAX_TARGETS);
         for (index, target) in targets().enumerate() {
             let is_repeat = targets().take(index).any(|other| other.eq_ignore_ascii_case(target));
             let Some(host) = NameBuf::lowered(target).filter(|_| !is_repeat) else { continue };

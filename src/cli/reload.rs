@@ -5,7 +5,7 @@ use tracing::{error, info, warn};
 use crate::config::Flags;
 use crate::context::Context;
 use crate::diagnostic::one_line;
-use crate::files::watch::Watcher;
+use crate::watch::Watcher;
 
 /// `fixed` holds the keys that were read at the start and cannot change.
 pub(super) fn follow_config(flags: Flags, fixed: toml::Table, context: &Context) {

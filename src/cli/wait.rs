@@ -6,9 +6,9 @@ use anyhow::{anyhow, bail};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::say;
+use crate::client::{Question, exchange};
 use crate::config::{Address, Time};
 use crate::embed::{Answer, parse_value};
-use crate::forward::{Question, exchange};
 use crate::name::Name;
 use crate::rdata;
 use crate::record_type::RecordType;
@@ -72,11 +72,8 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
 
 fn satisfies(reply: &Message, rtype: RecordType, wanted: &[Vec<u8>]) -> bool {
     let of_type = reply.answers.iter().filter(|r| r.rtype == rtype || rtype == RecordType::ANY);
-    let values: Vec<_> = of_type.map(|record| &record.value).collect();
-    let holds_name = rtype.target_offset().is_some();
-    let text = |value| rdata::to_text(rtype, value);
-    let same = |a, b| if holds_name { text(a).eq_ignore_ascii_case(&text(b)) } else { a == b };
+    let values: Vec<_> = of_type.map(|record| rdata::identity(rtype, &record.value)).collect();
     reply.rcode() == Rcode::NOERROR
         && !values.is_empty()
-        && wanted.iter().all(|wanted| values.iter().any(|value| same(value, wanted)))
+        && wanted.iter().all(|wanted| values.contains(&rdata::identity(rtype, wanted)))
 }

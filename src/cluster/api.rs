@@ -15,16 +15,16 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 /// A page is held twice while it is read, so larger ones raise the peak of memory.
 const PAGE_SIZE: u32 = 250;
 
-pub(super) const FORBIDDEN: u16 = 403;
-pub(super) const NOT_FOUND: u16 = 404;
-pub(super) const CONFLICT: u16 = 409;
+pub const FORBIDDEN: u16 = 403;
+pub const NOT_FOUND: u16 = 404;
+pub const CONFLICT: u16 = 409;
 /// The resource version is too old to go on from.
-pub(super) const GONE: u16 = 410;
+pub const GONE: u16 = 410;
 
 /// A request that failed.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{}", Printable(.message))]
-pub(super) struct Failure {
+pub struct Failure {
     /// The HTTP status, or 0 if there was no response.
     pub code: u16,
     pub message: String,
@@ -51,7 +51,7 @@ impl From<kube::Error> for Failure {
 pub(super) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Gives a call its deadline.
-pub(super) async fn within<T>(
+pub async fn within<T>(
     limit: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Failure> {

@@ -22,7 +22,7 @@ const UNAUTHORIZED: u16 = 401;
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Checks access, rights and CRDs for `zonelet doctor`.
-pub async fn doctor(config: &Config) -> Vec<Finding> {
+pub async fn doctor(config: &Config, stores_records: bool) -> Vec<Finding> {
     let fault = |message: String, fix: &str| vec![Finding::problem("cluster", message, fix)];
     let connection = match Connection::open(config).await {
         Ok(connection) => connection,
@@ -31,7 +31,7 @@ pub async fn doctor(config: &Config) -> Vec<Finding> {
             return fault(message, "point KUBECONFIG at a kubeconfig that works with kubectl");
         }
     };
-    examine(config, &connection).await.unwrap_or_else(|failure| {
+    examine(config, &connection, stores_records).await.unwrap_or_else(|failure| {
         let fix = match failure.code {
             UNAUTHORIZED => "renew the credentials in the kubeconfig",
             _ => "start the cluster, or pick another with --context; try: kubectl version",
@@ -40,7 +40,11 @@ pub async fn doctor(config: &Config) -> Vec<Finding> {
     })
 }
 
-async fn examine(config: &Config, connection: &Connection) -> Result<Vec<Finding>, Failure> {
+async fn examine(
+    config: &Config,
+    connection: &Connection,
+    stores_records: bool,
+) -> Result<Vec<Finding>, Failure> {
     let Connection { client, server, write_choice, .. } = connection;
     let version = api::within(FIRST_CONTACT, client.apiserver_version()).await?.git_version;
     let access = format!("Kubernetes {} answers at {server}; {write_choice}", Printable(&version));
@@ -52,8 +56,7 @@ async fn examine(config: &Config, connection: &Connection) -> Result<Vec<Finding
     }
     findings.extend(crds(&installed, &missing));
 
-    let lease_namespace = connection.may_write.then_some(connection.namespace.as_str());
-    let mut needed = rights::needed(config, lease_namespace);
+    let mut needed = rights::needed(config, connection, stores_records);
     needed.retain(|right| right.kind.is_none_or(|kind| !missing.contains(&kind)));
     let asks = needed.iter().flat_map(|right| right.verbs.iter().map(move |verb| (right, *verb)));
     let asks: Vec<_> = asks.map(|(right, verb)| denial(client, right, verb)).collect();

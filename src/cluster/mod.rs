@@ -5,7 +5,7 @@
 //!                               └──── catalog ────┘
 //! ```
 
-mod api;
+pub mod api;
 mod catalog;
 mod cleanup;
 mod config;
@@ -28,7 +28,6 @@ mod watch;
 
 use std::sync::Arc;
 
-pub use self::api::{await_start, backoff};
 use self::catalog::Feed;
 pub use self::cleanup::cleanup;
 pub use self::config::{Config, Flags};

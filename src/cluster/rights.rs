@@ -1,6 +1,7 @@
 //! The rights that a config needs.
 
 use super::config::Config;
+use super::connection::Connection;
 use super::kind::Kind;
 
 /// Verbs on one resource.
@@ -16,8 +17,8 @@ pub(super) struct Right {
     pub kind: Option<Kind>,
 }
 
-/// `lease_namespace` is `None` if nothing is written.
-pub(super) fn needed(config: &Config, lease_namespace: Option<&str>) -> Vec<Right> {
+/// `stores_records` says whether records that clients write are kept in the cluster.
+pub(super) fn needed(config: &Config, connection: &Connection, stores_records: bool) -> Vec<Right> {
     let on = |kind: Kind, suffix: &str, verbs| {
         let (group, resource) = (kind.names().group, format!("{}{suffix}", kind.names().plural));
         Right { group, resource, verbs, namespace: None, kind: Some(kind) }
@@ -30,7 +31,7 @@ pub(super) fn needed(config: &Config, lease_namespace: Option<&str>) -> Vec<Righ
         kind: None,
     };
     let mut rights = Vec::from(Kind::ALL.map(|kind| on(kind, "", &["list", "watch"])));
-    if lease_namespace.is_some() {
+    if connection.may_write {
         let mirrors = config.is_primary() && config.mirror && Kind::Ingress.is_read(config);
         let verbs: &[_] = if mirrors { &["create", "patch", "delete"] } else { &["patch"] };
         rights.extend([on(Kind::DnsRecord, "", verbs), on(Kind::DnsRecord, "/status", &["patch"])]);
@@ -53,6 +54,15 @@ pub(super) fn needed(config: &Config, lease_namespace: Option<&str>) -> Vec<Righ
         scoped.extend(rights.iter().map(|right| within(right, scope)));
     }
     let leases = other("coordination.k8s.io", "leases", &["get", "create", "update"]);
-    scoped.extend(lease_namespace.map(|namespace| within(&leases, Some(namespace))));
+    let own = [
+        (connection.may_write, leases),
+        (stores_records, other("", "configmaps", &["get", "list", "watch"])),
+        (
+            stores_records && connection.may_write,
+            other("", "configmaps", &["create", "update", "delete"]),
+        ),
+    ];
+    let own = own.iter().filter(|(is_needed, _)| *is_needed);
+    scoped.extend(own.map(|(_, right)| within(right, Some(&connection.namespace))));
     scoped
 }

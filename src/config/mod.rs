@@ -15,7 +15,7 @@ use self::zones::ZoneTable;
 use crate::answer::Responder;
 use crate::files::ZoneFile;
 use crate::name::Name;
-pub use crate::values::{Address, Http, LogFormat, LogLevel, Network, Prefer, Time, Upstream};
+pub use crate::values::{Address, Http, Network, Time, Upstream};
 
 pub const DEFAULT_DNS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1053);
 pub const DEFAULT_HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8053);
@@ -93,6 +93,33 @@ pub struct Tls {
     pub listen: Vec<Address<853>>,
     pub https_listen: Vec<Address<443>>,
     pub quic_listen: Vec<Address<853>>,
+}
+
+/// Which wins when a name spells one address and its object's status holds another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Prefer {
+    #[default]
+    Name,
+    Status,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
 }
 
 impl Default for Config {

@@ -69,7 +69,7 @@ impl ZoneTable {
         }
         let unspellable = |reverse: &Reverse| {
             let anywhere = Synthesis { allow: vec![], deny: vec![], ..reverse.target.clone() };
-            Reverse { target: anywhere, ..*reverse }.name_of(reverse.network.addr()).is_none()
+            anywhere.name_of(reverse.network.addr()).is_none()
         };
         let network = self.reverses().find(unspellable)?.network;
         Some(format!("has no form that can spell the reverse network {network}; add one to forms"))

@@ -1,15 +1,13 @@
 //! The `[dynamic]` section of the config, and the flags and variables that override it.
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use ipnet::IpNet;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::access::KeyRule;
-use super::keys::ApiKey;
+use super::api_key::{self, ApiKey};
+use super::key_rule::KeyRule;
 use crate::name::Name;
-use crate::values::{parse_network, parse_server};
+use crate::values::{Address, Network};
 
 /// The `[dynamic]` section of the config.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -23,10 +21,8 @@ pub struct Config {
     pub(super) tsig_key_files: Vec<PathBuf>,
     #[serde(rename = "key")]
     pub(super) key_rules: Vec<KeyRule>,
-    #[serde(deserialize_with = "networks")]
-    pub(super) allow_transfer: Vec<IpNet>,
-    #[serde(deserialize_with = "servers")]
-    pub(super) notify: Vec<SocketAddr>,
+    pub(super) allow_transfer: Vec<Network>,
+    pub(super) notify: Vec<Address<53>>,
     pub(super) notify_key: Option<Name>,
 }
 
@@ -46,6 +42,12 @@ impl Config {
     /// Whether anything can be written.
     pub fn has_keys(&self) -> bool {
         self.has_api() || !self.tsig_key_files.is_empty()
+    }
+
+    /// Whether written records go into the cluster, if one is watched.
+    #[cfg(feature = "kubernetes")]
+    pub fn stores_in_cluster(&self) -> bool {
+        self.has_keys() && self.data_dir.is_none()
     }
 }
 
@@ -75,33 +77,12 @@ impl Flags {
         config.data_dir = self.data_dir.or(config.data_dir.take());
         match self.api_key_file {
             Some(file) => config.api_key_file = Some(file),
-            None => config.api_key = api_key_variable().map(|key| ApiKey::new(key.as_bytes())),
+            None => {
+                config.api_key = api_key::from_variable().map(|key| ApiKey::new(key.as_bytes()))
+            }
         }
         if !self.tsig_key_file.is_empty() {
             config.tsig_key_files = self.tsig_key_file;
         }
     }
-}
-
-/// The API key in the environment. An empty variable counts as unset.
-pub(super) fn api_key_variable() -> Option<String> {
-    let values = ["ZONELET_API_KEY", "PDNS_AUTH_API_KEY"].into_iter().filter_map(std::env::var_os);
-    values.map(|key| key.to_string_lossy().trim().to_owned()).find(|key| !key.is_empty())
-}
-
-/// Deserializes a list of strings, each through `parse`.
-pub(super) fn each<'de, D: Deserializer<'de>, T>(
-    deserializer: D,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Vec<T>, D::Error> {
-    let texts = Vec::<String>::deserialize(deserializer)?;
-    texts.iter().map(|text| parse(text).map_err(serde::de::Error::custom)).collect()
-}
-
-fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
-    each(deserializer, parse_network)
-}
-
-fn servers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAddr>, D::Error> {
-    each(deserializer, |text| parse_server(text, 53))
 }

@@ -50,20 +50,6 @@ pub fn parse_strictly(rtype: RecordType, content: &str) -> Result<Vec<u8>, Strin
     Ok(value)
 }
 
-/// What two values of one type share if they are the same record: names ignore letter case.
-pub fn identity(rtype: RecordType, value: &[u8]) -> Vec<u8> {
-    use RecordType as T;
-    let names_from = match rtype {
-        T::NS | T::CNAME | T::PTR | T::DNAME | T::RP | T::MINFO => 0,
-        T::MX | T::AFSDB | T::RT | T::KX => 2,
-        T::SRV => 6,
-        _ => value.len(),
-    };
-    let mut identity = value.to_vec();
-    identity.iter_mut().skip(names_from).for_each(u8::make_ascii_lowercase);
-    identity
-}
-
 pub fn is_text(rtype: RecordType) -> bool {
     matches!(rtype, RecordType::TXT | RecordType::SPF)
 }

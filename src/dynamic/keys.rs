@@ -1,57 +1,18 @@
 //! The keys that the config names: the API's, and TSIG keys from files.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
-
+use super::api_key::{self, ApiKey};
 use super::bind_syntax::{self, Statement};
 use super::config::Config;
 use super::{Service, tsig};
 use crate::diagnostic::Diagnostic;
-use crate::files::watch::Watcher;
 use crate::name::Name;
-use crate::text_file;
+use crate::watch::Watcher;
 
-const MAX_API_KEY_FILE: u64 = 4096;
 const KEY_FORM: &str = r#"key "name" { algorithm hmac-sha256; secret "BASE64"; };"#;
-
-/// The digest of the API key: comparing digests gives away neither the key nor its length.
-#[derive(Clone, PartialEq, Eq)]
-pub struct ApiKey([u8; 32]);
-
-impl ApiKey {
-    pub fn new(key: &[u8]) -> Self {
-        Self(Sha256::digest(key).into())
-    }
-
-    pub fn matches(&self, offered: &[u8]) -> bool {
-        self.0.ct_eq(&Self::new(offered).0).into()
-    }
-}
-
-impl fmt::Debug for ApiKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ApiKey(..)")
-    }
-}
-
-/// Reads a file that holds an API key and nothing else.
-pub fn read_api_key(path: &Path) -> Result<String, Diagnostic> {
-    let error = |message: String| Diagnostic::error(path.display(), message);
-    let text = text_file::read_to_string(path, MAX_API_KEY_FILE)
-        .map_err(|why| error(format!("the API key cannot be read: {why}")))?;
-    match text.trim() {
-        "" => Err(error("it is empty; write an API key into it: openssl rand -hex 24".into())),
-        key if key.contains(char::is_control) => {
-            Err(error("it must hold the API key alone, on one line".into()))
-        }
-        key => Ok(key.to_owned()),
-    }
-}
 
 /// The keys as last read.
 #[derive(PartialEq, Eq)]
@@ -63,7 +24,7 @@ pub struct Keyring {
 impl Keyring {
     pub fn load(config: &Config) -> Result<Self, Diagnostic> {
         let api = match (&config.api_key, &config.api_key_file) {
-            (None, Some(path)) => Some(ApiKey::new(read_api_key(path)?.as_bytes())),
+            (None, Some(path)) => Some(ApiKey::new(api_key::read_file(path)?.as_bytes())),
             (key, _) => key.clone(),
         };
         let mut keyring = Self { api, tsig: BTreeMap::new() };
@@ -127,14 +88,14 @@ fn read_key(statement: &Statement) -> Result<tsig::Key, (u32, String)> {
 pub async fn follow_files(service: Arc<Service>) {
     let Config { api_key_file, tsig_key_files, .. } = &service.config;
     let mut watcher = Watcher::new(service.context.reload.clone(), |_| false);
-    watcher.watch(api_key_file.iter().chain(tsig_key_files).cloned());
+    let files = || api_key_file.iter().chain(tsig_key_files);
+    watcher.watch(files().cloned());
     // The first round finds a change that came before the watch began.
     loop {
         let reader = service.clone();
         let loaded = tokio::task::spawn_blocking(move || Keyring::load(&reader.config)).await;
         match loaded {
-            _ if api_key_file.iter().chain(tsig_key_files).any(|f| watcher.is_being_written(f)) => {
-            }
+            _ if files().any(|file| watcher.is_being_written(file)) => {}
             Ok(Ok(keyring)) if keyring != **service.keyring.load() => {
                 service.keyring.store(Arc::new(keyring));
                 tracing::info!("the key files were read again");

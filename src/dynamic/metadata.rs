@@ -1,6 +1,6 @@
 //! PowerDNS's per-zone settings, as far as zonelet acts on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
 use super::serial::SerialRule;
@@ -64,13 +64,10 @@ impl Metadata {
         Ok(())
     }
 
-    /// Adds a value to a kind, unless it is there.
-    pub fn add(&mut self, kind: &str, value: &str) -> Result<(), String> {
-        let mut values = self.get(kind).to_vec();
-        if !values.iter().any(|known| known == value) {
-            values.push(value.to_owned());
-        }
-        self.set(kind, values)
+    /// Adds those values that a kind lacks.
+    pub fn add(&mut self, kind: &str, values: &[String]) -> Result<(), String> {
+        let (all, mut seen) = (self.get(kind).iter().chain(values), HashSet::new());
+        self.set(kind, all.filter(|value| seen.insert(*value)).cloned().collect())
     }
 }
 

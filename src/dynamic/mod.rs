@@ -5,11 +5,13 @@
 
 mod access;
 mod api;
+mod api_key;
 mod bind_syntax;
 mod config;
 mod content;
 mod dns;
 mod import;
+mod key_rule;
 mod keys;
 mod metadata;
 mod metrics;

@@ -9,8 +9,8 @@ use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
 use super::metadata::Metadata;
-use super::serial::{self, SerialRule};
-use super::{content, tsig};
+use super::serial::SerialRule;
+use super::tsig;
 use crate::name::Name;
 use crate::rdata;
 use crate::record_type::RecordType;
@@ -169,10 +169,10 @@ impl RecordSet {
 
     fn check(&self) -> Result<(), String> {
         let mut seen = HashSet::new();
-        let mut is_new =
-            |record: &Record| seen.insert(content::identity(self.rtype, &record.value));
+        let repeated =
+            self.records.iter().find(|it| !seen.insert(rdata::identity(self.rtype, &it.value)));
         let comments = self.comments.iter().map(|c| 32 + c.content.len() + c.account.len());
-        if let Some(repeated) = self.records.iter().find(|record| !is_new(record)) {
+        if let Some(repeated) = repeated {
             Err(format!("{:?} is in it twice", repeated.content))
         } else if self.rtype.is_singleton() && self.records.len() > 1 {
             Err("a name holds only one record of this type".into())
@@ -271,7 +271,7 @@ impl WrittenZone {
 
     /// The written SOA's serial. Without one, a zone that the API made is not served.
     pub fn serial(&self) -> Option<u32> {
-        rdata::soa_serial(&self.get(&self.apex, RecordType::SOA)?.enabled().next()?.value)
+        rdata::soa::serial(&self.get(&self.apex, RecordType::SOA)?.enabled().next()?.value)
     }
 
     /// The rule that a metadata kind names.
@@ -283,7 +283,8 @@ impl WrittenZone {
     pub fn step_serial(&mut self, rule: SerialRule) {
         let (apex, mut soa) = (self.apex.clone(), self.get_or_empty(&self.apex, RecordType::SOA));
         if let (Some(old), [record]) = (self.serial(), &mut soa.records[..]) {
-            let value = serial::replaced(&record.value, rule.next(old, jiff::Timestamp::now()));
+            let value =
+                rdata::soa::with_serial(&record.value, rule.next(old, jiff::Timestamp::now()));
             *record = Record::from_value(RecordType::SOA, value);
             self.replace(&apex, RecordType::SOA, Some(soa));
         }

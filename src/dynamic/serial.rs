@@ -52,15 +52,6 @@ pub fn is_later(serial: u32, other: u32) -> bool {
     serial.wrapping_sub(other).cast_signed() > 0
 }
 
-/// SOA data with another serial.
-pub fn replaced(value: &[u8], serial: u32) -> Vec<u8> {
-    let mut value = value.to_vec();
-    if let Some(numbers) = value.last_chunk_mut::<20>() {
-        numbers[..4].copy_from_slice(&serial.to_be_bytes());
-    }
-    value
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

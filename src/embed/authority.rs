@@ -74,11 +74,11 @@ impl Authority {
         self.0.store.change(|writer| {
             let troubles =
                 |standings: Vec<Standing>| standings.into_iter().filter(Standing::is_trouble);
-            let known: Vec<_> = troubles(writer.standings_on(&name)).collect();
+            let known: Vec<_> = troubles(writer.preview(&name)).collect();
             let before = writer.claims(&owner).cloned().unwrap_or_default();
             writer.set(owner.clone(), vec![claim].into());
             let is_new = |trouble: &Standing| trouble.owner == owner || !known.contains(trouble);
-            let Some(trouble) = troubles(writer.standings_on(&name)).find(is_new) else {
+            let Some(trouble) = troubles(writer.preview(&name)).find(is_new) else {
                 return Ok(());
             };
             writer.set(owner, before);

@@ -20,6 +20,13 @@ pub struct Builder {
     observer: Option<Observer>,
 }
 
+impl Server {
+    /// The same as [`Builder::new`].
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+}
+
 impl Builder {
     /// Synthesizes `nip.io` and `sslip.io`, on a free loopback port.
     pub fn new() -> Self {

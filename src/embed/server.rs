@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 
 use tokio::sync::oneshot;
 
-use super::{Authority, Builder};
+use super::Authority;
 use crate::net::{self, Listeners, Tuning};
 
 /// A running server. It has all the methods of [`Authority`]. Dropping it stops it, and its ports
@@ -21,11 +21,6 @@ pub struct Server {
 }
 
 impl Server {
-    /// The same as [`Builder::new`].
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
     /// The first address that it listens on, with the port that was picked.
     pub fn address(&self) -> SocketAddr {
         self.addresses[0]

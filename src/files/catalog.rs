@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use super::ZoneFile;
 use super::tracked::{DOUBT, IsBusy, Tracked};
-use super::watch::Trigger;
 use crate::diagnostic::Diagnostic;
 use crate::name::Name;
 use crate::record_type::RecordType;
 use crate::store::{Store, Table};
+use crate::watch::Trigger;
 use crate::zonefile;
 
 /// The most zone files in one folder.
@@ -217,5 +217,5 @@ fn is_same_file(a: &ZoneFile, b: &ZoneFile) -> bool {
 
 fn serial(table: &Table) -> u32 {
     let soa = table.get(table.apex().wire()).and_then(|node| node.get(RecordType::SOA));
-    soa.and_then(|set| crate::rdata::soa_serial(set.first())).unwrap_or(0)
+    soa.and_then(|set| crate::rdata::soa::serial(set.first())).unwrap_or(0)
 }

@@ -1,9 +1,7 @@
 //! Serves zone files, and reloads them when they change.
 
 mod catalog;
-mod stamp;
 mod tracked;
-pub mod watch;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -12,12 +10,12 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout_at;
 
 use self::catalog::Catalog;
-use self::watch::{Trigger, Watcher};
 use crate::context::Context;
 use crate::diagnostic::{Diagnostic, Printable};
 use crate::health::Source;
 use crate::name::Name;
 use crate::store::Store;
+use crate::watch::{Trigger, Watcher};
 
 /// `[ORIGIN=]PATH`: a master file, or a folder of `*.zone`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]

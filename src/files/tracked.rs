@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ZoneFile;
-use super::stamp::Stamp;
-use super::watch::QUIET;
 use crate::diagnostic::{Diagnostic, Printable};
 use crate::store::Table;
+use crate::watch::{QUIET, Stamp};
 use crate::zonefile::{self, Loaded};
 
 /// How long a file that looks cut short, or is gone, must stay so to be believed. It covers a

@@ -1,6 +1,5 @@
 //! Asks upstream servers about names outside every zone. It keeps no cache.
 
-mod exchange;
 mod upstreams;
 
 use std::collections::HashMap;
@@ -9,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::OnceCell;
 
-pub use self::exchange::{Question, exchange};
 pub use self::upstreams::Upstreams;
 use crate::answer::{Asker, Responder, Response, Transport};
+use crate::client::Question;
 use crate::context::Context;
 use crate::name::Name;
 use crate::net::{Deferred, Request};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 use tracing::{error, info, warn};
 
-use super::exchange::{Question, exchange};
+use crate::client::{Question, exchange};
 use crate::diagnostic::Diagnostic;
 use crate::name::Name;
 use crate::record_type::RecordType;

@@ -2,9 +2,9 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use super::bytes::{Bytes, put};
 use super::lexer::Token;
 use super::scalar::{decimal, from_ascii};
-use super::show::{Bytes, put};
 use crate::record_type::RecordType;
 
 pub(super) fn read_types(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), String> {

@@ -1,8 +1,8 @@
 //! LOC data (RFC 1876).
 
+use super::bytes::{Bytes, put};
 use super::lexer::Token;
 use super::scalar::decimal;
-use super::show::{Bytes, put};
 
 /// The equator and the prime meridian.
 const ZERO_ANGLE: i64 = 1 << 31;

@@ -2,6 +2,7 @@
 //!
 //! Names inside data keep their letter case and are never compressed.
 
+mod bytes;
 mod layout;
 mod lexer;
 mod lists;
@@ -10,22 +11,20 @@ mod read;
 mod scalar;
 mod service;
 mod show;
+pub mod soa;
+
+use std::borrow::Cow;
 
 pub use self::lexer::{Lexer, SyntaxError, Token, lines};
 pub use self::read::{Reader, Slip, name_into};
 pub use self::scalar::{decimal, period, unescape_into};
-use crate::name::Name;
+use crate::name::{self, Name};
 use crate::record_type::RecordType;
 
 /// The longest TTL (RFC 2181 section 8).
 pub const MAX_TTL: u32 = i32::MAX as u32;
 /// The most data that a record's length field can count.
 const MAX_DATA: usize = 65_535;
-
-/// The serial in SOA data: the first of the five numbers that end it.
-pub fn soa_serial(value: &[u8]) -> Option<u32> {
-    value.last_chunk::<20>()?.first_chunk().copied().map(u32::from_be_bytes)
-}
 
 /// Why text or bytes are not data of a type; it names the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -54,6 +53,21 @@ pub fn txt(text: &[u8]) -> Vec<u8> {
         return vec![0];
     }
     text.chunks(255).flat_map(|chunk| [&[chunk.len() as u8], chunk].concat()).collect()
+}
+
+/// What two values of one type share if they are the same record: the letter case of names in
+/// them does not count (RFC 2181 section 5, RFC 4343).
+pub fn identity(rtype: RecordType, value: &[u8]) -> Cow<'_, [u8]> {
+    let mut identity = Cow::Borrowed(value);
+    let (mut at, count) = rtype.names_in_data().unwrap_or_default();
+    for _ in 0..count {
+        let Some((name, _)) = value.get(at..).and_then(name::split_off) else { break };
+        if name.iter().any(u8::is_ascii_uppercase) {
+            identity.to_mut()[at..at + name.len()].make_ascii_lowercase();
+        }
+        at += name.len();
+    }
+    identity
 }
 
 /// Checks uncompressed data from the wire. Data of an unknown type can hold anything.

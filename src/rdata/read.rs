@@ -7,7 +7,7 @@ use data_encoding::{BASE32_DNSSEC, BASE64, Encoding, HEXLOWER_PERMISSIVE};
 
 use super::layout::{self, Field};
 use super::lexer::Token;
-use super::scalar::{self, from_ascii, unescape_into};
+use super::scalar::{self, from_ascii, is_tag, unescape_into};
 use super::{MAX_DATA, RdataError, lists, location, service};
 use crate::name;
 use crate::record_type::RecordType;
@@ -237,10 +237,6 @@ pub fn name_into(token: &Token, origin: &[u8], out: &mut Vec<u8>) -> Result<Opti
 
 /// What comes along when text is copied from a web page or files are joined.
 const INVISIBLE: [char; 5] = ['\u{ad}', '\u{200b}', '\u{200e}', '\u{2060}', '\u{feff}'];
-
-pub(super) fn is_tag(text: &[u8]) -> bool {
-    !text.is_empty() && text.iter().all(u8::is_ascii_alphanumeric)
-}
 
 /// Puts a length byte before what `fill` appends.
 fn counted(

@@ -5,12 +5,13 @@
 use std::fmt::Write;
 use std::str::FromStr;
 
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+
 use super::lexer::Token;
 use crate::name;
 
-const DAY: u64 = 86_400;
-/// BIND prints times that are far ahead as dates before 1970, so the calendar starts in 1900.
-const SECONDS_TO_1970: u64 = 2_208_988_800;
+const DATE_FORM: &str = "%Y%m%d%H%M%S";
 
 /// Decimal digits and nothing else.
 pub fn decimal(text: &[u8]) -> Option<u32> {
@@ -47,45 +48,23 @@ pub(super) fn from_ascii<T: FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(text).ok()?.parse().ok()
 }
 
-/// Each month from 1900 on, with its length in seconds.
-fn months() -> impl Iterator<Item = (u32, u32, u64)> {
-    (1900..=9999u32).flat_map(|year| {
-        let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let days = [31, 28 + u64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-        (1..).zip(days).map(move |(month, days)| (year, month, days * DAY))
-    })
+pub(super) fn is_tag(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_alphanumeric)
 }
 
-/// `YYYYMMDDHHMMSS`, or Unix seconds. It wraps around in 2106 (RFC 4034 section 3.1.5).
+/// `YYYYMMDDHHMMSS`, or Unix seconds. It wraps around (RFC 4034 section 3.1.5), and BIND prints
+/// times that are far ahead as dates before 1970.
 pub(super) fn time(text: &[u8]) -> Option<u32> {
-    if text.len() != 14 {
+    if text.len() != 14 || !text.iter().all(u8::is_ascii_digit) {
         return decimal(text);
     }
-    let part = |at: usize, max| decimal(&text[at..at + 2]).filter(|&n| n <= max).map(u64::from);
-    let wanted = (decimal(&text[..4])?, decimal(&text[4..6])?);
-    let clock = part(8, 23)? * 3600 + part(10, 59)? * 60 + part(12, 60)?;
-    let days = part(6, 31)?.checked_sub(1)? * DAY;
-    let mut start = 0;
-    for (year, month, length) in months() {
-        if (year, month) == wanted {
-            return (days < length)
-                .then_some((start + days + clock).wrapping_sub(SECONDS_TO_1970) as u32);
-        }
-        start += length;
-    }
-    None
+    let date = DateTime::strptime(DATE_FORM, text).ok()?;
+    Some(date.duration_since(jiff::civil::date(1970, 1, 1).into()).as_secs() as u32)
 }
 
 pub(super) fn show_time(seconds: u32, out: &mut String) {
-    let mut left = u64::from(seconds) + SECONDS_TO_1970;
-    for (year, month, length) in months() {
-        if left < length {
-            let (day, hour, minute) = (left / DAY + 1, left % DAY / 3600, left % 3600 / 60);
-            _ = write!(out, "{year}{month:02}{day:02}{hour:02}{minute:02}{:02}", left % 60);
-            return;
-        }
-        left -= length;
-    }
+    let time = Timestamp::from_second(seconds.into()).unwrap_or_default();
+    _ = write!(out, "{}", time.strftime(DATE_FORM));
 }
 
 /// Appends the bytes that `text` stands for.

@@ -4,9 +4,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use data_encoding::BASE64;
 
+use super::bytes::{Bytes, filled, put};
 use super::lexer::Token;
 use super::scalar::{decimal, from_ascii, show_quoted, unescape_into};
-use super::show::{Bytes, filled, put};
 
 /// By number: each key, and what its value must be.
 const KEYS: [(&str, &str); 9] = [

@@ -1,13 +1,13 @@
 //! From wire form to text. Data is valid exactly if it can be shown.
 
-use std::fmt::{Display, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use data_encoding::{BASE32_DNSSEC, BASE64, HEXLOWER};
 
+use super::bytes::{Bytes, filled, put};
 use super::layout::{Field, Layout};
-use super::scalar::{show_quoted, show_time};
-use super::{lists, location, read, service};
+use super::scalar::{is_tag, show_quoted, show_time};
+use super::{lists, location, service};
 use crate::name;
 use crate::record_type::RecordType;
 
@@ -24,49 +24,6 @@ pub(super) fn show(layout: Layout, value: &[u8]) -> Result<String, String> {
     }
     out.truncate(out.trim_end().len());
     Ok(out)
-}
-
-/// The data that is yet to be read.
-pub(super) struct Bytes<'a>(pub &'a [u8]);
-
-impl<'a> Bytes<'a> {
-    pub fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
-    }
-
-    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.take(N)?.try_into().ok()
-    }
-
-    pub fn u8(&mut self) -> Option<u8> {
-        self.array().map(u8::from_be_bytes)
-    }
-
-    pub fn u16(&mut self) -> Option<u16> {
-        self.array().map(u16::from_be_bytes)
-    }
-
-    pub fn u32(&mut self) -> Option<u32> {
-        self.array().map(u32::from_be_bytes)
-    }
-
-    /// Bytes behind a one-byte length.
-    pub fn counted(&mut self) -> Option<&'a [u8]> {
-        let length = self.u8()?;
-        self.take(length.into())
-    }
-
-    fn all(&mut self) -> &'a [u8] {
-        std::mem::take(&mut self.0)
-    }
-}
-
-pub(super) fn put(out: &mut String, text: impl Display) {
-    _ = write!(out, "{text}");
-}
-
-pub(super) fn filled(bytes: &[u8]) -> Option<&[u8]> {
-    (!bytes.is_empty()).then_some(bytes)
 }
 
 fn field(kind: Field, value: &[u8], rest: &mut Bytes, out: &mut String) -> Option<()> {
@@ -88,7 +45,7 @@ fn field(kind: Field, value: &[u8], rest: &mut Bytes, out: &mut String) -> Optio
             put(out, name::Text(name));
         }
         Field::Text => show_quoted(rest.counted()?, out),
-        Field::Tag => put(out, rest.counted().filter(|tag| read::is_tag(tag))?.escape_ascii()),
+        Field::Tag => put(out, rest.counted().filter(|tag| is_tag(tag))?.escape_ascii()),
         Field::Salt => match rest.counted()? {
             [] => out.push('-'),
             salt => HEXLOWER.encode_append(salt, out),

@@ -272,7 +272,7 @@ fn generated<'a>(
     settings.reverse.iter().find_map(|reverse| match reverse.read(name)? {
         ReverseName::Parent => Some((Found::NoData, Rule::SpelledParent)),
         ReverseName::Address(address) => {
-            reverse.name_of(address)?;
+            reverse.target.name_of(address)?;
             let wanted = matches!(rtype, RecordType::PTR | RecordType::ANY);
             let found = if wanted { Found::Pointer(reverse, address) } else { Found::NoData };
             Some((found, Rule::Reverse))

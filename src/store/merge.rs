@@ -1,11 +1,13 @@
 //! Decides among the claims on one name. The result depends on the claims, never on their order.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::claim::{Loss, Owner, Prohibition, Rank, Verdict};
 use super::node::{self, MAX_SET_SIZE, Place};
 use super::zone::Zone;
 use crate::name::Name;
+use crate::rdata::identity;
 use crate::record_type::RecordType;
 use crate::synthesis::{Form, Spelling};
 
@@ -22,6 +24,10 @@ pub(super) struct Contender<'a> {
 }
 
 impl Contender<'_> {
+    fn first_value(&self) -> Option<Cow<'_, [u8]>> {
+        self.values.first().map(|value| identity(self.rtype, value))
+    }
+
     fn stands(&self) -> bool {
         self.verdict == Verdict::Served
     }
@@ -38,7 +44,8 @@ pub(super) struct Winner<'a> {
     rtype: RecordType,
     rank: Rank,
     ttl: u32,
-    values: BTreeSet<&'a [u8]>,
+    /// By identity, each as the best claim wrote it.
+    values: BTreeMap<Cow<'a, [u8]>, &'a [u8]>,
     size: usize,
 }
 
@@ -95,7 +102,8 @@ pub(super) fn merge<'a>(
     // Whoever asks for nothing but what is served has lost nothing.
     for contender in contenders.iter_mut().filter(|c| matches!(c.verdict, Verdict::Lost { .. })) {
         let served = winners.iter().find(|winner| winner.rtype == contender.rtype);
-        if served.is_some_and(|set| contender.values.iter().all(|v| set.values.contains(v))) {
+        let mut asked = contender.values.iter().map(|value| identity(contender.rtype, value));
+        if served.is_some_and(|set| asked.all(|value| set.values.contains_key(&value))) {
             contender.verdict = Verdict::Served;
         }
     }
@@ -151,7 +159,7 @@ fn against(leader: &Contender<'_>, claim: &Contender<'_>) -> Option<Loss> {
     } else if claim.rtype == RecordType::CNAME && leader.rtype != claim.rtype {
         Some(Loss::CnameBeside(leader.rtype))
     } else if exclusive
-        && (leader.rtype, leader.values.first()) != (claim.rtype, claim.values.first())
+        && (leader.rtype, leader.first_value()) != (claim.rtype, claim.first_value())
         || claim.rtype.is_address() && claim.owner.namespace != leader.owner.namespace
     {
         Some(Loss::Newer)
@@ -163,14 +171,14 @@ fn against(leader: &Contender<'_>, claim: &Contender<'_>) -> Option<Loss> {
 fn unite<'a>(winners: &mut Vec<Winner<'a>>, claim: &Contender<'a>) -> Verdict {
     let Contender { rtype, rank, ttl, .. } = *claim;
     let at = winners.iter().position(|winner| winner.rtype == rtype).unwrap_or_else(|| {
-        winners.push(Winner { rtype, rank, ttl, values: BTreeSet::new(), size: 0 });
+        winners.push(Winner { rtype, rank, ttl, values: BTreeMap::new(), size: 0 });
         winners.len() - 1
     });
     let winner = &mut winners[at];
     let most = if rtype.is_singleton() { 1 } else { usize::MAX };
-    let offered = claim.values.iter().take(most).copied();
-    let new: BTreeSet<&[u8]> = offered.filter(|value| !winner.values.contains(value)).collect();
-    let size = winner.size + node::set_size(new.iter().copied());
+    let offered = claim.values.iter().take(most).map(|&value| (identity(rtype, value), value));
+    let new: BTreeMap<_, _> = offered.filter(|(it, _)| !winner.values.contains_key(it)).collect();
+    let size = winner.size + node::set_size(new.values().copied());
     if size > MAX_SET_SIZE {
         return Verdict::Forbidden(Prohibition::TooLarge);
     }
@@ -186,7 +194,7 @@ pub(super) fn pack(winners: &[Winner<'_>], firm: bool) -> Vec<u8> {
     node::begin(&mut out, firm || winners.iter().any(|set| set.rank != Rank::Fallback));
     for set in winners {
         let header = (set.rtype, set.rank, set.ttl);
-        node::push_set(&mut out, header, Place::default(), set.values.iter().copied());
+        node::push_set(&mut out, header, Place::default(), set.values.values().copied());
     }
     out
 }

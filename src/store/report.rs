@@ -21,8 +21,13 @@ pub struct Standing {
 }
 
 impl Writer {
-    /// The fate of each claim on exactly this name, with this batch's claims counted in.
-    pub fn standings_on(&self, name: &Name) -> Vec<Standing> {
+    /// The fate that each claim on exactly this name has if the batch ends here.
+    pub fn preview(&mut self, name: &Name) -> Vec<Standing> {
+        self.refresh_touched();
+        self.standings_on(name)
+    }
+
+    pub(super) fn standings_on(&self, name: &Name) -> Vec<Standing> {
         let mut standings = Vec::new();
         for zone in crate::name::lineage(name.wire()).filter_map(|apex| self.draft.zone(apex)) {
             self.standings_in(zone, name, &mut standings);

@@ -3,7 +3,6 @@
 //! Names and nodes lie in one arena, indexed by offsets, so a million names take no more than
 //! two allocations and a lookup touches about three cache lines.
 
-use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
@@ -13,6 +12,7 @@ use hashbrown::HashTable;
 use super::claim::Rank;
 use super::node::{self, MAX_SET_SIZE, Node, Place};
 use crate::name::{self, Name};
+use crate::rdata;
 use crate::record_type::RecordType;
 
 /// Offsets are 32 bits wide; this leaves room for one more node.
@@ -290,14 +290,15 @@ impl TableBuilder {
         records.sort_by_key(|record| record.rtype);
         for set in records.chunk_by_mut(|a, b| a.rtype == b.rtype) {
             let (first, last) = (set[0].clone(), set[set.len() - 1].clone());
-            // Each signature has the TTL of the set that it covers.
+            // Signatures rightly differ in TTL. They share one here too, as no answer uses them.
             if first.rtype != RecordType::RRSIG
                 && let Some(odd) = set.iter().find(|record| record.ttl != first.ttl)
             {
                 report(odd, FlawKind::MixedTtls(first.ttl));
             }
             let value = |record: &Pending| &data[record.value.clone()];
-            let order = |a: &Pending, b: &Pending| compare(first.rtype, value(a), value(b));
+            let identity = |record: &Pending| rdata::identity(first.rtype, value(record));
+            let order = |a: &Pending, b: &Pending| identity(a).cmp(&identity(b));
             set.sort_by(order);
             let values = || set.chunk_by(|a, b| order(a, b).is_eq()).map(|same| value(&same[0]));
             if first.rtype.is_singleton() && values().count() > 1 {
@@ -314,14 +315,6 @@ impl TableBuilder {
         self.names.put(&self.owner, &self.scratch);
         self.current.clear();
     }
-}
-
-/// Values that differ only in the letter case of a name are the same.
-fn compare(rtype: RecordType, a: &[u8], b: &[u8]) -> Ordering {
-    let name_at = rtype.target_offset().unwrap_or(usize::MAX);
-    let fold =
-        |(at, byte): (usize, &u8)| if at < name_at { *byte } else { byte.to_ascii_lowercase() };
-    a.iter().enumerate().map(fold).cmp(b.iter().enumerate().map(fold))
 }
 
 fn is_cut_type(rtype: RecordType) -> bool {

@@ -179,7 +179,7 @@ impl Writer {
         self.touched_names.extend(names.cloned());
     }
 
-    fn refresh_touched(&mut self) {
+    pub(super) fn refresh_touched(&mut self) {
         let mut reaching = BTreeSet::new();
         for name in std::mem::take(&mut self.touched_names) {
             let holders = name::lineage(name.wire()).filter_map(|suffix| self.draft.zone(suffix));

@@ -76,7 +76,7 @@ impl Zone {
 
     /// The SOA's serial.
     pub fn serial(&self) -> Option<u32> {
-        crate::rdata::soa_serial(self.soa()?.first())
+        crate::rdata::soa::serial(self.soa()?.first())
     }
 
     /// How many records the zone stores.

@@ -2,6 +2,7 @@
 
 mod grammar;
 mod reverse;
+mod spell;
 
 use std::net::IpAddr;
 
@@ -54,7 +55,7 @@ impl Synthesis {
     pub fn example(&self) -> Option<Name> {
         let address = self.allow.first().and_then(|network| network.hosts().next());
         let address = address.unwrap_or(IpAddr::from([172, 17, 0, 1]));
-        let spelled = Reverse { network: address.into(), target: self.clone() }.name_of(address)?;
+        let spelled = self.name_of(address)?;
         Name::from_wire(spelled.wire()).child("app").ok()
     }
 

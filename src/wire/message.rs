@@ -1,6 +1,6 @@
 //! Reads a whole message into owned records, with all names uncompressed.
 
-use super::{HEADER, Rcode, compressible_names, flag, u16_at};
+use super::{HEADER, Rcode, flag, u16_at};
 use crate::name::{MAX_NAME, Name};
 use crate::record_type::RecordType;
 
@@ -110,16 +110,9 @@ impl<'a> Reader<'a> {
         let length = usize::from(self.u16()?);
         let end = self.at + length;
         let mut value = Vec::new();
-        // Senders should not compress the later types, but some do (RFC 3597 section 4).
-        let names = compressible_names(rtype).or(match rtype {
-            RecordType::DNAME => Some((0, 1)),
-            RecordType::RP => Some((0, 2)),
-            RecordType::AFSDB | RecordType::RT | RecordType::KX => Some((2, 1)),
-            RecordType::SRV => Some((6, 1)),
-            _ => None,
-        });
-        // An UPDATE deletes a set with a record that has no data.
-        if let Some((before, names)) = names.filter(|_| length > 0) {
+        // Some senders compress names that they should not (RFC 3597 section 4). An UPDATE deletes
+        // a set with a record that has no data.
+        if let Some((before, names)) = rtype.names_in_data().filter(|_| length > 0) {
             value.extend_from_slice(self.take(before)?);
             for _ in 0..names {
                 self.name_into(&mut value)?;

@@ -10,7 +10,6 @@ use std::fmt;
 pub use self::message::{Message, WireRecord};
 pub use self::query::{Edns, Malformed, Query, query_packet};
 pub use self::writer::{Full, MessageWriter, Section};
-use crate::record_type::RecordType;
 
 /// The length of the header.
 pub const HEADER: usize = 12;
@@ -108,17 +107,6 @@ impl ExtendedError {
 
     /// Goes with SERVFAIL until every source has loaded once.
     pub const LOADING: Self = Self(Self::NOT_READY, "sources are still loading");
-}
-
-/// For the types whose data may hold compressed names (RFC 3597 section 4): how many bytes come
-/// before the names, and how many names follow.
-fn compressible_names(rtype: RecordType) -> Option<(usize, usize)> {
-    match rtype {
-        RecordType::NS | RecordType::CNAME | RecordType::PTR => Some((0, 1)),
-        RecordType::SOA | RecordType::MINFO => Some((0, 2)),
-        RecordType::MX => Some((2, 1)),
-        _ => None,
-    }
 }
 
 fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {

@@ -1,9 +1,6 @@
 //! Writes a reply into the caller's buffer, compressing names.
 
-use super::{
-    EDNS_UDP_SIZE, ExtendedError, HEADER, NSID_OPTION, Query, Rcode, class, compressible_names,
-    flag, u16_at,
-};
+use super::{EDNS_UDP_SIZE, ExtendedError, HEADER, NSID_OPTION, Query, Rcode, class, flag, u16_at};
 use crate::name;
 use crate::record_type::RecordType;
 
@@ -190,7 +187,8 @@ impl<'a> MessageWriter<'a> {
         self.put(&fixed)?;
         let start = self.now.len;
         let mut rest = value;
-        if let Some((before, names)) = compressible_names(rtype)
+        if rtype.is_compressible()
+            && let Some((before, names)) = rtype.names_in_data()
             && let Some((head, tail)) = value.split_at_checked(before)
         {
             self.put(head)?;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::parser::{Fault, Parser, Scope, Sink};
+use super::parser::{Fault, Parser, Sink};
+use super::scope::Scope;
 use super::{Files, MAX_ZONE_TEXT, slips};
 use crate::rdata::{self, Token};
 use crate::text_file;

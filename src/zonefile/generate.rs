@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use super::parser::{Fault, Parser, Scope, Sink};
+use super::parser::{Fault, Parser, Sink};
+use super::scope::Scope;
 use crate::rdata::{self, Lexer, Token};
 
 /// The most records that a zone's `$GENERATE` lines make together: a /12 of addresses.
@@ -12,13 +13,6 @@ const MAX_TEXT: u64 = 128 << 20;
 const MAX_WIDTH: u32 = 255;
 /// Runs of text, escapes and `$` in a name or in data; each takes time in every record.
 const MAX_PIECES: usize = 100;
-
-/// What a zone's `$GENERATE` lines have used up.
-#[derive(Default)]
-pub(super) struct Budget {
-    records: u64,
-    text: u64,
-}
 
 impl<S: Sink> Parser<'_, S> {
     pub(super) fn generate(

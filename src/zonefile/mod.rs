@@ -8,13 +8,15 @@ mod directive;
 mod generate;
 mod parser;
 mod report;
+mod scope;
 mod slips;
 
 use std::path::{Path, PathBuf};
 
 use self::assemble::Assembler;
-use self::parser::{Parser, Record, Scope, Sink};
+use self::parser::{Parser, Record, Sink};
 use self::report::Report;
+use self::scope::Scope;
 use crate::diagnostic::Diagnostic;
 use crate::name::Name;
 use crate::record_type::RecordType;

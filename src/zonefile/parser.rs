@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use super::generate::Budget;
 use super::report::Report;
+use super::scope::Scope;
 use super::{Files, slips};
-use crate::name::Name;
 use crate::rdata::{self, Lexer, MAX_TTL, Reader, Slip, Token};
 use crate::record_type::RecordType;
 use crate::store::Place;
@@ -29,27 +28,6 @@ pub(super) trait Sink {
     fn suspect(&mut self, _name: &[u8], _origin: &[u8], _place: Place) {}
 }
 
-/// What ends with a file: an included file starts from a copy.
-#[derive(Clone)]
-pub(super) struct Scope {
-    pub file: u16,
-    /// Empty if there is none.
-    pub origin: Vec<u8>,
-    /// The name that an indented record belongs to; empty if there is none.
-    pub owner: Vec<u8>,
-}
-
-impl Scope {
-    pub fn new(origin: Option<&Name>) -> Self {
-        let origin = origin.map(|name| name.wire().to_vec()).unwrap_or_default();
-        Self { file: 0, origin, owner: Vec::new() }
-    }
-
-    pub fn place(&self, line: u32) -> Place {
-        Place { file: self.file, line }
-    }
-}
-
 /// Why an entry cannot be read.
 pub(super) struct Fault {
     pub line: u32,
@@ -67,6 +45,13 @@ pub(super) struct Head {
     rtype: RecordType,
     ttl: Option<u32>,
     line: u32,
+}
+
+/// What a zone's `$GENERATE` lines have used up.
+#[derive(Default)]
+pub(super) struct Budget {
+    pub records: u64,
+    pub text: u64,
 }
 
 /// What lasts for all of a zone's files.
@@ -221,10 +206,13 @@ impl<'a, S: Sink> Parser<'a, S> {
             Some(slip) => slips::in_data(&slip, place, &mut self.report),
             None => {}
         }
-        let ttl = match (head.ttl.or(self.default_ttl).or(self.last_ttl), self.value.last_chunk()) {
+        let ttl = match (
+            head.ttl.or(self.default_ttl).or(self.last_ttl),
+            rdata::soa::minimum(&self.value),
+        ) {
             (Some(ttl), _) => ttl,
-            (None, Some(&minimum)) if rtype == RecordType::SOA => {
-                let ttl = self.limited(u32::from_be_bytes(minimum), place);
+            (None, Some(minimum)) if rtype == RecordType::SOA => {
+                let ttl = self.limited(minimum, place);
                 self.report.warn(place, || {
                     format!("there is no $TTL line, so records get the SOA's minimum of {ttl} s")
                 });

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::parser::Scope;
 use super::report::Report;
+use super::scope::Scope;
 use crate::name::{self, Name, Text};
 use crate::rdata::{Slip, Token};
 use crate::store::Place;

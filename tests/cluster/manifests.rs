@@ -8,7 +8,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::lab::{Lab, endpoint, explain, ingress, record, ttl};
-use crate::support::{self, Ran, Zonelet, assert_contains, program, repository, succeed};
+use crate::support::{
+    self, Ran, Zonelet, assert_contains, eventually_eq, program, repository, succeed,
+};
 
 fn yaml(name: &str, address: &str) -> String {
     format!(
@@ -184,6 +186,19 @@ fn changes_are_followed_and_a_broken_file_keeps_its_names() {
     write("a.yaml", &yaml("c", "192.0.2.5"));
     server.wait_for("a.lab.test", "A", "NXDOMAIN");
     assert_eq!(server.process.log().matches("not valid YAML").count(), 1);
+}
+
+#[test]
+fn a_bad_value_shows_in_the_sources_health_until_it_is_mended() {
+    let files = folder(&[("a.yaml", yaml("a", "10.0.0.256").as_bytes())]);
+    let server = serve(files.path(), "");
+    let is = |state| {
+        let line = format!(r#"zonelet_source_state{{source="manifests",state="{state}"}} 1"#);
+        server.get("/metrics").1.contains(&line)
+    };
+    eventually_eq(true, || is("failing"));
+    fs::write(files.path().join("a.yaml"), yaml("a", "10.0.0.1")).unwrap();
+    eventually_eq(true, || is("synced"));
 }
 
 #[test]

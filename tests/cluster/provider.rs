@@ -317,6 +317,21 @@ fn verdicts_on_a_name_with_many_claims_stay_current() {
 }
 
 #[test]
+fn a_record_that_the_selector_lets_go_does_not_stay_succeeded() {
+    let Some(lab) = Lab::shared() else { return };
+    let never = lab.apply(record("never", "never.lab.test", "A", &["192.0.2.1"]));
+    let path = lab.apply(app().with("metadata.labels", json!({"dns": "yes"})));
+    let server = lab.serve("--selector dns");
+    lab.ready(&path);
+    lab.cluster.patch(&path, &json!({"metadata": {"labels": null}}));
+    assert_contains(&lab.error(&path), "do not match --selector");
+    assert_eq!(server.short("app.lab.test", "A"), "NXDOMAIN");
+    lab.cluster.patch(&path, &json!({"metadata": {"labels": {"dns": "yes"}}}));
+    lab.ready(&path);
+    assert!(lab.writes().iter().all(|write| !write.contains(&never)));
+}
+
+#[test]
 fn other_types_are_left_alone_and_other_classes_only_served() {
     let Some(lab) = Lab::shared() else { return };
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use zonelet::internals::answer::{Asker, Responder, Response};
 use zonelet::internals::store::Rank::*;
 use zonelet::internals::store::ZoneSettings;
 
 use crate::lab::{Lab, name, owner};
-use crate::support::assert_contains;
+use crate::support::{assert_contains, question};
 
 #[test]
 fn the_best_rank_wins_and_the_next_takes_over() {
@@ -267,6 +268,39 @@ fn no_name_is_outside_while_stored_zones_may_yet_load() {
     lab.expect(&["example.com A REFUSED"]).0.change(|writer| writer.expect_zones());
     lab.expect(&["example.com A SERVFAIL"]).0.change(|writer| writer.set_loading(false));
     lab.expect(&["example.com A REFUSED"]);
+}
+
+#[test]
+fn no_alias_is_forwarded_while_stored_zones_may_yet_load() {
+    let lab = Lab::new();
+    lab.set("alias", Direct, &["www.lab 5 CNAME app.example"]);
+    let responder =
+        Responder { forward_for: vec!["127.0.0.0/8".parse().unwrap()], ..Default::default() };
+    let mut query = question("www.lab", "A");
+    query.metadata.recursion_desired = true;
+    let packet = query.to_vec().unwrap();
+    let respond = || responder.respond(&lab.0.snapshot(), &packet, Asker::LOCAL, &mut [0; 512]);
+    assert!(matches!(respond(), Response::Forward(_)));
+    lab.0.change(|writer| (writer.set_loading(true), writer.expect_zones()));
+    assert!(matches!(respond(), Response::Send(reply) if reply.rcode == zonelet::Rcode::SERVFAIL));
+}
+
+#[test]
+fn values_that_differ_in_the_case_of_a_name_are_one_record() {
+    let lab = Lab::new();
+    lab.set(
+        "a/1",
+        Record,
+        &["m.lab 5 MX 10 Mail.lab,10 MAIL.lab", "w.lab 5 CNAME Host.example", "m.lab 5 TXT a"],
+    );
+    lab.set(
+        "a/2",
+        Record,
+        &["m.lab 5 MX 10 mail.lab", "w.lab 5 CNAME host.example", "m.lab 5 TXT A"],
+    );
+    assert_eq!(lab.ask("m.lab", "MX").answers.len(), 1);
+    assert_eq!(lab.verdicts("a/2"), "is served | is served | is served");
+    lab.expect(&["m.lab TXT A a"]);
 }
 
 #[test]

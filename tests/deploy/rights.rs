@@ -35,7 +35,8 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
             install_crds(&cluster, &[&format!("gateway-api-{plural}")])?;
         }
         let balancer = ["192.0.2.1"];
-        for kubernetes in [
+        let with_key = json!({"api": {"secretName": "keys"}});
+        let settings = [
             json!({}),
             json!({"write": false}),
             json!({"mirror": false, "loadBalancerAddresses": balancer}),
@@ -43,9 +44,14 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
             json!({"sources": ["ingress", "tlsroute"]}),
             json!({"dnsrecordClasses": ["garden"], "loadBalancerAddresses": balancer}),
             json!({"namespaces": ["default", "kube-public", "default"]}),
-        ] {
-            let values = json!({"kubernetes": kubernetes});
+        ];
+        let all = settings.map(|kubernetes| json!({"kubernetes": kubernetes}));
+        for values in all.into_iter().chain([with_key]) {
             let release = Release::apply(&cluster, "zonelet", &fresh_namespace(), &values)?;
+            cluster.apply(&json!({
+                "apiVersion": "v1", "kind": "Secret", "stringData": {"apiKey": "k"},
+                "metadata": {"name": "keys", "namespace": release.namespace},
+            }));
             let pod = release.pod(&cluster)?;
             let missing = || {
                 let report = run(&mut pod.exec(&["doctor", "--json", "--http=off"])).stdout;

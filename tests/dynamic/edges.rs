@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::lab::{Folder, key_flag, nsupdate, start};
+use crate::lab::{Folder, delete, key_flag, nsupdate, replace, start};
+use crate::signing::{NOERROR, add_address, send_signed, update};
 use crate::support::{assert_contains, run, zonelet};
 
 #[test]
@@ -33,6 +34,25 @@ fn only_a_delegation_and_its_glue_may_reach_into_an_inner_zone() {
     };
     assert_eq!(said, "NOERROR");
     assert_eq!(update("add t.in.out.test 5 TXT t").unwrap(), "NOTZONE");
+}
+
+#[test]
+fn a_new_inner_zone_is_said_to_hide_what_the_outer_one_holds() {
+    let (server, api, _folder) = start("");
+    api.patch("lab.test", &[replace("w.in.lab.test.", "A", &["10.0.0.1"])]);
+    api.create_zone("in.lab.test.");
+    let line = server.process.wait_for_log("the written w.in.lab.test A is kept, but is hidden");
+    assert_contains(&line, "zone at in.lab.test");
+}
+
+#[test]
+fn any_name_that_the_api_lists_can_be_deleted_through_it() {
+    let (server, api, _folder) = start("");
+    let odd = update("lab.test", &[], &[add_address("a!+ b.lab.test", [10, 0, 0, 1])]);
+    assert_eq!(send_signed(server.dns, &odd), Some(NOERROR));
+    let listed = api.get("zones/lab.test")["rrsets"][0]["name"].take();
+    api.patch("lab.test", &[delete(listed.as_str().unwrap(), "A")]);
+    assert_eq!(api.records("lab.test"), [""; 0]);
 }
 
 #[test]

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::lab::{API_KEY, Api, Folder, SECRET, dig, key_flag, key_text, nsupdate, replace};
 use crate::powerdns::{SCHEMA, create_database};
-use crate::signing::{NOERROR, REFUSED, SERVFAIL, add_address, record, send_signed, update};
+use crate::signing::{
+    NOERROR, REFUSED, SERVFAIL, add_address, record, send_signed, transfer_query, update,
+};
 use crate::support::{Zonelet, assert_contains, eventually_eq, succeed};
 
 /// A namespace whose service account has the rights that the docs list, and no others.
@@ -168,12 +170,16 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
     let (late, late_api) = site.replica();
     assert_eq!(late.short("other.test", "NS"), "ns.elsewhere.test.");
     late_api.expect(500, "GET", "zones/lab.test", &Value::Null);
+    let transfer = |from: &Zonelet, zone| send_signed(from.dns, &transfer_query(zone)).unwrap();
+    assert_eq!([transfer(&late, "lab.test"), transfer(&late, "other.test")], [SERVFAIL, NOERROR]);
+    assert_eq!(transfer(&server, "lab.test"), NOERROR);
 
     let format_1 = r#"{"format":1,"zone":"lab.test.",
         "header":{"own_zone":false,"kind":"Native","account":"","metadata":{}},
         "names":{"w.lab.test.":[{"type":"A","ttl":60,"records":["10.0.0.2"]}]}}"#;
     cluster.patch(&path, &json!({ "data": { "zone.json": format_1 } }));
     late.wait_for("w.lab.test", "A", "10.0.0.2");
+    eventually_eq(NOERROR, || transfer(&late, "lab.test"));
     cluster.delete(&path);
     server.wait_for("w.lab.test", "A", "NXDOMAIN");
 }
@@ -215,6 +221,8 @@ fn an_outage_fails_writes_and_keeps_the_records() {
     let loading = Zonelet::spawn(&mut command);
     eventually_eq(503, || Api(loading.http).call("GET", "zones", &Value::Null).status);
     assert_eq!(send_signed(loading.dns, &update("lab.test", &[], &[])), Some(SERVFAIL));
+    let explained = loading.get("/admin/explain?name=example.com").1;
+    assert_contains(&explained, "sources that may bring one are loading");
     if let Some(said) = dig(loading.dns, &format!("{} +comments lab.test AXFR", key_flag("sha256")))
     {
         assert_contains(&said, "SERVFAIL");

@@ -54,6 +54,28 @@ fn a_refused_change_says_why_and_changes_nothing() {
 }
 
 #[test]
+fn a_delegation_takes_a_ds_record_and_hides_nothing_unasked() {
+    let zones = Builder::new().zone("test").build().unwrap();
+    zones.set("sub.test", "A", ["10.0.0.1"]).unwrap();
+    let delegate = || zones.set("sub.test", "NS", ["ns.example"]);
+    assert_contains(&delegate().unwrap_err().to_string(), "sub.test A is hidden by the delegation");
+    assert_eq!(zones.lookup("sub.test", "A").unwrap().values(), ["10.0.0.1"]);
+    zones.remove("sub.test", "A").unwrap();
+    delegate().unwrap();
+    let ds = format!("1 13 2 {}", "ab".repeat(32));
+    zones.set("sub.test", "DS", [&ds]).unwrap();
+    assert_eq!(zones.lookup("sub.test", "DS").unwrap().values(), [ds]);
+}
+
+#[test]
+fn a_zone_file_is_loaded_by_its_path() {
+    let zones = Builder::new().build().unwrap();
+    zones.load_zone_file(repository("zones/lab.test.zone")).unwrap();
+    assert_eq!(zones.lookup("lab.test", "SOA").unwrap().records[0].name, "lab.test");
+    assert_contains(&zones.load_zone_file("missing.zone").unwrap_err().to_string(), "missing.zone");
+}
+
+#[test]
 fn queries_are_observed_before_they_are_answered() {
     let (sender, queries) = std::sync::mpsc::channel();
     let observer = move |query: zonelet::Query| {

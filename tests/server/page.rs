@@ -88,9 +88,9 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     browser.wait_for("sources", "synced");
     browser.wait_for("conflicts", "Ingress team/shop has this host, but no address yet");
     browser.wait_for("records", markup);
-    browser.wait_for("records", "a<b>c.lab");
+    browser.wait_for("records", r"a\<b\>c.lab");
     server.short("<i>.lab", "A");
-    browser.wait_for("queries", "<i>.lab");
+    browser.wait_for("queries", r"\<i\>.lab");
     assert_eq!(browser.evaluate("document.querySelectorAll('img, b, i').length"), 0);
     browser.wait_for("rate", ", 1 in all");
     assert!(

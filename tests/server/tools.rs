@@ -27,9 +27,10 @@ fn lab(files: &Files) -> Zonelet {
         ingress("team", "away", "app.team.example", "10.0.0.6"),
     ];
     let zone = files.zone("lab", "db A 10.0.0.7\nwww CNAME x.apps\nsub NS ns.example.");
+    let spelled = files.zone("g.10.0.0.1.nip.io", "* CNAME db.lab.\napp TXT t");
     Zonelet::serve([
         "--zone-file",
-        &zone,
+        &format!("{zone},{spelled}"),
         "--manifests",
         &files.write("all.yaml", manifests.concat()),
     ])
@@ -77,6 +78,8 @@ fn explain_names_the_rule_the_source_and_the_losers() {
         ("web.lab aaaa", &["NOERROR, no records", "hint    it has A"]),
         ("wbe.lab", &["did you mean web.lab?"]),
         ("x.sub.lab", &["sub.lab is delegated", "lab.zone:7"]),
+        ("app.g.10.0.0.1.nip.io", &["it spells 10.0.0.1", "holds records inherits no CNAME"]),
+        ("a\\!b.lab", &["a\\!b.lab. A: NXDOMAIN"]),
         ("app10.0.0.1.nip.io", &["put it directly left of nip.io"]),
     ] {
         let output = explain(arguments);
@@ -105,18 +108,24 @@ fn wait_outlasts_a_missing_server_and_a_wrong_value() {
     let mut waiting = Process::spawn(&mut wait("db.lab --value 10.0.0.8"));
     let zone = files.zone("lab", "db A 10.0.0.7\ndb TXT \"two words\"\nwww CNAME DB");
     let _server = Zonelet::serve(["--listen", &address, "--zone-file", &zone]);
-    for arguments in
-        ["db.lab", "www.lab --value 10.0.0.7", "www.lab cname --value db.lab", "db.lab --timeout 0"]
-    {
+    for arguments in ["db.lab", "www.lab --value 10.0.0.7", "www.lab cname --value db.lab"] {
         succeed(&mut wait(arguments));
     }
+    // On a stalled machine, the one reply that decides may come too late.
+    let briefly = |arguments: &str, timeout| {
+        eventually("a reply in time", || {
+            let ran = run(wait(arguments).args(["--timeout", timeout]));
+            if ran.stderr.contains("was: no reply") { Err(ran) } else { Ok(ran) }
+        })
+    };
+    assert_eq!(briefly("db.lab", "0").code, Some(0));
     succeed(wait("db.lab TXT --value").arg("two words"));
     for (arguments, seen) in [
         ("db.lab --value 10.0.0.8", "was: 10.0.0.7"),
         ("no.lab", "was: NXDOMAIN"),
         ("www.lab AAAA", "gave up"),
     ] {
-        let ran = run(wait(arguments).args(["--timeout", "100ms"]));
+        let ran = briefly(arguments, "100ms");
         assert_eq!(ran.code, Some(1));
         assert_contains(&ran.stderr, seen);
     }

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 
 use super::{remote, say};
 use crate::admin::Status;
+use crate::client::{Question, exchange};
 use crate::config::{Config, Flags};
 use crate::diagnostic::Printable;
 use crate::finding::{Finding, Level};
-use crate::forward::{Question, exchange};
 use crate::health::State;
 use crate::name::Name;
 use crate::net;
@@ -61,7 +61,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     #[cfg(feature = "kubernetes")]
     if config.kubernetes.watches_cluster() {
-        findings.extend(runtime.block_on(crate::cluster::doctor(&config.kubernetes)));
+        let checks = crate::cluster::doctor(&config.kubernetes, config.dynamic.stores_in_cluster());
+        findings.extend(runtime.block_on(checks));
     } else {
         findings.push(Finding::ok(
             "cluster",

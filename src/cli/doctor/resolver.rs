@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::client::{Question, exchange};
 use crate::finding::Finding;
-use crate::forward::{Question, exchange};
 use crate::name::{self, Name};
 use crate::record_type::RecordType;
 

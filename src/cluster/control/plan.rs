@@ -70,10 +70,15 @@ impl Plan {
             }
             // A mirror is seen to in the pass over its Ingress.
             Body::DnsRecord(record) if record.mirror.is_some() => Vec::new(),
-            // A record that the selector has let go of may still carry the finalizer.
-            Body::DnsRecord(record) if object.selected || object.deleting => {
+            // A record that the selector has let go of may still carry the finalizer and a success.
+            Body::DnsRecord(record)
+                if object.selected || object.deleting || record.has_our_status =>
+            {
                 self.is_requested = owes_status || record.request == Some(Request::Reconcile);
-                let outcome = Outcome::of(standings.first(), self.troubles.first(), catalog);
+                let outcome = match object.selected {
+                    true => Outcome::of(standings.first(), self.troubles.first(), catalog),
+                    false => Outcome::left_out(),
+                };
                 provider::steps(object, record, &outcome, self.is_requested, Timestamp::now())
             }
             Body::DnsEndpoint(endpoint)

@@ -29,6 +29,11 @@ impl Outcome {
         Self { zone, error: trouble.map(|trouble| trouble.message.clone()) }
     }
 
+    pub fn left_out() -> Self {
+        let why = "it is no longer served, as its labels do not match --selector";
+        Self { zone: None, error: Some(why.into()) }
+    }
+
     pub fn served(name: &Name, catalog: &Catalog) -> Self {
         let snapshot = catalog.store.snapshot();
         Self { zone: snapshot.zone_of(name.wire()).map(|zone| zone.apex().host()), error: None }

@@ -1,11 +1,13 @@
 //! `--manifests`: the same objects as in a cluster, from files, reloaded when they change.
 
 mod documents;
+mod listing;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use self::listing::Listing;
 use super::catalog::Catalog;
 use super::config::Config;
 use super::kind::Key;
@@ -13,13 +15,11 @@ use super::object::Object;
 use super::trouble::Reason;
 use crate::context::Context;
 use crate::diagnostic::Diagnostic;
-use crate::files::watch::Watcher;
 use crate::store::Store;
 use crate::text_file;
+use crate::watch::{QUIET, Stamp, Watcher};
 
 const MAX_FILE_SIZE: u64 = 64 << 20;
-const MAX_FILES: usize = 10_000;
-const MAX_DEPTH: usize = 8;
 
 /// Loads all that can be checked offline into the store, changing nothing else.
 pub fn check(config: &Config, store: &Store) -> Vec<Diagnostic> {
@@ -41,37 +41,27 @@ pub(super) fn start(config: &Arc<Config>, context: &Context) -> anyhow::Result<(
     }
     let mut manifests = Manifests::new(config.clone(), context.store.clone());
     let (source, health) = (context.health.register("manifests"), context.health.clone());
-    let mut watcher = Watcher::new(context.reload.clone(), |path| {
-        !is_hidden(path) && (is_manifest(path) || path.extension().is_none() || path.is_dir())
-    });
-    let paths = config.manifests.clone();
+    let mut watcher = Watcher::new(context.reload.clone(), listing::matters);
     tokio::spawn(async move {
         let (mut told, mut counted) = (BTreeSet::new(), None);
-        watcher.watch(paths.iter().cloned());
+        watcher.watch(manifests.catalog.config.manifests.iter().cloned());
         loop {
-            let mut diagnostics = tokio::task::block_in_place(|| {
-                let listing = Listing::of(&paths);
-                watcher.watch(paths.iter().chain(&listing.folders).cloned());
-                manifests.load(listing, |file| watcher.is_being_written(file))
-            });
-            if counted.replace(manifests.origins.len()) != Some(manifests.origins.len()) {
-                tracing::info!(
-                    "the manifests hold {} objects that zonelet reads",
-                    manifests.origins.len()
-                );
+            let mut diagnostics = tokio::task::block_in_place(|| manifests.reload(&mut watcher));
+            let count = manifests.origins.len();
+            if counted.replace(count) != Some(count) {
+                tracing::info!("the manifests hold {count} objects that zonelet reads");
             }
-            // A broken file must not keep the server from turning ready.
-            source.synced();
-            if let Some(error) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
-                source.failing(error.to_string());
-            }
-            tell(&diagnostics, &mut told);
-            // Verdicts are in only when all zones are. The files stay watched meanwhile.
-            tokio::select! {
-                () = health.ready() => {}
-                _ = watcher.changed() => continue,
+            if !health.is_ready() {
+                source.loaded(first_error(&diagnostics));
+                tell(&diagnostics, &mut told);
+                // Verdicts are in only when all zones are. The files stay watched meanwhile.
+                tokio::select! {
+                    () = health.ready() => {}
+                    _ = watcher.changed() => continue,
+                }
             }
             diagnostics.extend(manifests.troubles());
+            source.loaded(first_error(&diagnostics));
             tell(&diagnostics, &mut told);
             told = diagnostics.iter().map(ToString::to_string).collect();
             watcher.changed().await;
@@ -80,71 +70,13 @@ pub(super) fn start(config: &Arc<Config>, context: &Context) -> anyhow::Result<(
     Ok(())
 }
 
+fn first_error(diagnostics: &[Diagnostic]) -> Option<String> {
+    diagnostics.iter().find(|diagnostic| diagnostic.is_error()).map(ToString::to_string)
+}
+
 /// Logs what is new.
 fn tell(diagnostics: &[Diagnostic], told: &mut BTreeSet<String>) {
     diagnostics.iter().filter(|it| told.insert(it.to_string())).for_each(Diagnostic::log);
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn is_manifest(path: &Path) -> bool {
-    let is =
-        |known| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(known));
-    ["yaml", "yml", "json"].into_iter().any(is)
-}
-
-/// The files at and below some paths, each once, in the order given and then by name.
-#[derive(Default)]
-struct Listing {
-    files: Vec<PathBuf>,
-    folders: Vec<PathBuf>,
-    /// Folders whose files are unknown, with the cause.
-    unreadable: Vec<(PathBuf, String)>,
-    seen: BTreeSet<PathBuf>,
-}
-
-impl Listing {
-    fn of(paths: &[PathBuf]) -> Self {
-        let mut listing = Self::default();
-        for path in paths {
-            if let Err(cause) = listing.visit(path, 0) {
-                listing.unreadable.push((path.clone(), cause));
-            }
-        }
-        listing
-    }
-
-    fn visit(&mut self, path: &Path, depth: usize) -> Result<(), String> {
-        let is_folder = path.is_dir();
-        let is_wanted = depth == 0 || !is_hidden(path) && (is_folder || is_manifest(path));
-        // Links may lead to one place twice, or in a circle.
-        if !is_wanted || !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
-            return Ok(());
-        } else if self.seen.len() > MAX_FILES {
-            return Err(format!("the manifests are more than {MAX_FILES} files and folders"));
-        } else if !is_folder {
-            self.files.push(path.into());
-            return Ok(());
-        } else if depth > MAX_DEPTH {
-            return Err(format!(
-                "it lies more than {MAX_DEPTH} folders deep; name it in --manifests"
-            ));
-        }
-        self.folders.push(path.into());
-        let entries =
-            path.read_dir().and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-        let entries: BTreeSet<PathBuf> = entries.map_err(|error| error.to_string())?;
-        for entry in entries {
-            match self.visit(&entry, depth + 1) {
-                Err(cause) if self.seen.len() > MAX_FILES => return Err(cause),
-                Err(cause) => self.unreadable.push((entry, cause)),
-                Ok(()) => {}
-            }
-        }
-        Ok(())
-    }
 }
 
 struct Manifests {
@@ -158,6 +90,21 @@ impl Manifests {
         Self { catalog: Catalog::for_manifests(config, store), origins: BTreeMap::new() }
     }
 
+    /// A file that is saved in place is empty for a moment, and word of that comes late. So a
+    /// file counts only if it has stayed the same from a while before it is read.
+    fn reload(&mut self, watcher: &mut Watcher) -> Vec<Diagnostic> {
+        let paths = &self.catalog.config.manifests;
+        let listing = Listing::of(paths);
+        watcher.watch(paths.iter().chain(&listing.folders).cloned());
+        if self.origins.is_empty() {
+            return self.load(listing, |file| watcher.is_being_written(file));
+        }
+        let stamps =
+            BTreeMap::from_iter(listing.files.iter().map(|it| (it.clone(), Stamp::of(it))));
+        std::thread::sleep(QUIET);
+        self.load(listing, |file| watcher.is_being_written(file) || stamps[file] != Stamp::of(file))
+    }
+
     /// Serves what the files hold, in one batch. A file that is broken, or `is_busy`, keeps those
     /// of its objects that it does not give anew.
     fn load(&mut self, listing: Listing, is_busy: impl Fn(&Path) -> bool) -> Vec<Diagnostic> {
@@ -166,11 +113,12 @@ impl Manifests {
         let mut origins = BTreeMap::<Key, (Arc<Path>, u32)>::new();
         let mut objects = BTreeMap::<Key, Object>::new();
         for file in listing.files {
+            let text = text_file::read_to_string(&file, MAX_FILE_SIZE);
             if is_busy(&file) {
                 doubtful.push(file);
                 continue;
             }
-            let text = match text_file::read_to_string(&file, MAX_FILE_SIZE) {
+            let text = match text {
                 Ok(text) => text,
                 Err(error) => {
                     unreadable.push((file, error.to_string()));

@@ -17,6 +17,8 @@ pub(in crate::cluster) struct DnsRecord {
     pub request: Option<Request>,
     pub requested_at: Option<Timestamp>,
     pub finalizers: Box<[String]>,
+    /// Whether zonelet wrote the status.
+    pub has_our_status: bool,
     /// Set if it is a mirror of this install.
     pub mirror: Option<Mirror>,
 }
@@ -84,6 +86,7 @@ impl DnsRecord {
             request: annotation(contract::OPERATION).and_then(|text| Request::parse(text)),
             requested_at: annotation(contract::TIMESTAMP).and_then(|text| text.parse().ok()),
             finalizers: metadata.finalizers.as_slice().into(),
+            has_our_status: metadata.has_our_status(),
             mirror: Mirror::recognize(metadata, &spec.r#type, config),
             spec,
             status,

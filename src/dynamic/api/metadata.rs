@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reply::{Failure, Reply};
-use super::{Call, fields, zones};
+use super::{Call, fields, zone_view, zones};
 use crate::name::Name;
 
 fn shown(kind: &str, values: &[String]) -> Value {
@@ -15,12 +15,12 @@ fn values(body: &Value) -> Result<Vec<String>, String> {
 }
 
 pub async fn list(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let (zone, _) = zones::find(call, &apex).await?;
+    let (zone, _) = zone_view::find(call, &apex).await?;
     Ok(Reply::Json(zone.header.metadata.iter().map(|(kind, values)| shown(kind, values)).collect()))
 }
 
 pub async fn get(call: &Call, apex: Name, kind: &str) -> Result<Reply, Failure> {
-    let (zone, _) = zones::find(call, &apex).await?;
+    let (zone, _) = zone_view::find(call, &apex).await?;
     Ok(Reply::Json(shown(kind, zone.header.metadata.get(&kind.to_ascii_uppercase()))))
 }
 
@@ -29,9 +29,7 @@ pub async fn add(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let (kind, values) = (fields::text(&body, "kind")?.to_ascii_uppercase(), values(&body)?);
     zones::change(call, apex, move |zone, _| {
         let metadata = &mut zone.header.metadata;
-        let mut seen = std::collections::HashSet::new();
-        let all = metadata.get(&kind).iter().chain(&values);
-        metadata.set(&kind, all.filter(|value| seen.insert(*value)).cloned().collect())?;
+        metadata.add(&kind, &values)?;
         Ok(Reply::Created(shown(&kind, metadata.get(&kind))))
     })
     .await

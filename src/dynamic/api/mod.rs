@@ -174,7 +174,9 @@ async fn route_in_zone(
         ("GET", ["metadata", kind]) => metadata::get(call, apex, kind).await,
         ("PUT", ["metadata", kind]) => metadata::replace(call, apex, kind).await,
         ("DELETE", ["metadata", kind]) => metadata::delete(call, apex, kind).await,
-        ("GET", ["cryptokeys"]) => zones::find(call, &apex).await.map(|_| Reply::Json(json!([]))),
+        ("GET", ["cryptokeys"]) => {
+            zone_view::find(call, &apex).await.map(|_| Reply::Json(json!([])))
+        }
         (_, ["cryptokeys", ..]) => Err(unsupported("DNSSEC is").into()),
         (_, ["axfr-retrieve"]) => Err(unsupported("secondary zones are").into()),
         (_, [] | ["export" | "notify" | "rectify" | "metadata"] | ["metadata", _]) => {

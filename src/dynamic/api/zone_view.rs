@@ -8,11 +8,19 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::reply::{Failure, Reply};
-use super::{Call, SERVER, fields, to_id, zones};
+use super::{Call, SERVER, fields, to_id};
 use crate::dynamic::metadata;
-use crate::dynamic::model::{Record, RecordSet, WrittenZone};
+use crate::dynamic::model::{Origin, Record, RecordSet, WrittenZone};
+use crate::dynamic::storage::Scope;
 use crate::name::Name;
 use crate::record_type::RecordType;
+
+/// What was written in a zone that exists, with every earlier change in it.
+pub async fn find(call: &Call, apex: &Name) -> Result<(Arc<WrittenZone>, Origin), Failure> {
+    let state = call.service.storage.latest(Some(Scope::Zone(apex.clone()))).await?;
+    let origin = state.origin(apex, &call.service.context.store.peek());
+    Ok((state.zone(apex), origin.ok_or(Failure::NOT_FOUND)?))
+}
 
 fn summary(call: &Call, zone: &WrittenZone) -> Value {
     let (apex, id) = (&zone.apex, to_id(&zone.apex));
@@ -48,7 +56,7 @@ pub async fn list(call: &Call) -> Result<Reply, Failure> {
 }
 
 pub async fn get(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    whole(call, zones::find(call, &apex).await?.0, StatusCode::OK).await
+    whole(call, find(call, &apex).await?.0, StatusCode::OK).await
 }
 
 /// A zone with its settings, and with the sets that the query string asks for.
@@ -104,7 +112,7 @@ fn rrset(name: &Name, set: &RecordSet) -> String {
 }
 
 pub async fn export(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let (zone, _) = zones::find(call, &apex).await?;
+    let (zone, _) = find(call, &apex).await?;
     let write = move || {
         let records = zone.all_sets().flat_map(|(name, set)| {
             let RecordSet { rtype, ttl, .. } = set;

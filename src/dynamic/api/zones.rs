@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::reply::{Failure, Reply};
 use super::rrsets;
 use super::zone_settings::ZoneSettings;
-use super::{Call, fields, zone_view};
+use super::zone_view::{self, find};
+use super::{Call, fields};
 use crate::diagnostic::one_line;
 use crate::dynamic::model::{NewSets, Origin, Record, State, WrittenZone};
 use crate::dynamic::serial::SerialRule;
@@ -22,13 +23,6 @@ use crate::{rdata, zonefile};
 pub const DEFAULT_SOA: &str =
     "a.misconfigured.dns.server.invalid hostmaster.@ 0 10800 3600 604800 3600";
 pub const DEFAULT_TTL: u32 = 3600;
-
-/// What was written in a zone that exists, with every earlier change in it.
-pub async fn find(call: &Call, apex: &Name) -> Result<(Arc<WrittenZone>, Origin), Failure> {
-    let state = call.service.storage.latest(Some(Scope::Zone(apex.clone()))).await?;
-    let origin = state.origin(apex, &call.service.context.store.peek());
-    Ok((state.zone(apex), origin.ok_or(Failure::NOT_FOUND)?))
-}
 
 /// Edits a zone that exists, all or nothing.
 pub async fn change<T: Send + 'static>(

@@ -63,7 +63,7 @@ impl Handler {
         let is_transfer = !is_update && matches!(query.rtype, RecordType::AXFR | RecordType::IXFR);
         let outcome = match self.authenticate(&mut exchange) {
             Err(denial) => Err(denial),
-            Ok((message, client)) if is_update => self.update(&mut exchange, message, client).await,
+            Ok((message, client)) if is_update => self.update(&exchange, message, client).await,
             Ok((message, client)) if is_transfer => {
                 transfer::serve(self, &mut exchange, &message, &client).await
             }
@@ -75,6 +75,9 @@ impl Handler {
         let metrics = &self.service.metrics;
         if is_update {
             metrics.updates.count(outcome.as_ref().map_or_else(|d| d.rcode, |()| Rcode::NOERROR));
+            if outcome.is_ok() {
+                exchange.reply(Rcode::NOERROR, None).await;
+            }
         }
         let Err(denial) = outcome else { return };
         if is_transfer {
@@ -125,7 +128,7 @@ impl Handler {
 
     async fn update(
         &self,
-        exchange: &mut Exchange<'_>,
+        exchange: &Exchange<'_>,
         message: Message,
         client: Client,
     ) -> Result<(), Denial> {
@@ -136,7 +139,6 @@ impl Handler {
             applied.truncate(REMEMBERED_UPDATES - 1);
             applied.push_front(exchange.request_mac.clone());
         }
-        exchange.reply(Rcode::NOERROR, None).await;
         Ok(())
     }
 

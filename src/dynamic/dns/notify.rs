@@ -3,21 +3,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::net::UdpSocket;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
+use crate::client;
 use crate::dynamic::tsig::{Key, Signer};
 use crate::dynamic::{Service, metadata};
 use crate::name::Name;
 use crate::record_type::RecordType;
 use crate::store::Store;
 use crate::values::parse_server;
-use crate::wire::{EDNS_UDP_SIZE, Message, Rcode, flag, opcode, query_packet};
+use crate::wire::{Message, Rcode, flag, opcode, query_packet};
 
 /// The pause in seconds before each try.
 const PAUSES: [u64; 5] = [0, 1, 2, 4, 8];
@@ -85,7 +85,8 @@ pub async fn send_notifications(service: Arc<Service>) {
             let metadata = &state.zone(&apex).header.metadata;
             let listed = metadata.get(metadata::ALSO_NOTIFY).iter();
             let listed = listed.filter_map(|text| parse_server(text, 53).ok());
-            let targets: BTreeSet<_> = listed.chain(service.config.notify.clone()).collect();
+            let targets: BTreeSet<_> =
+                listed.chain(service.config.notify.iter().map(|it| it.0)).collect();
             let serial = service.context.store.peek().zone(apex.wire()).and_then(|z| z.serial());
             let Some(serial) = serial else {
                 notifier.zones().told.remove(&apex);
@@ -140,25 +141,12 @@ impl Notice {
     }
 
     async fn send(&self) -> io::Result<Rcode> {
-        let any: IpAddr = match self.target {
-            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        let socket = UdpSocket::bind((any, 0)).await?;
-        socket.connect(self.target).await?;
         let (id, flags) = (fastrand::u16(..), u16::from(opcode::NOTIFY) << 11 | flag::AA);
         let mut packet = query_packet(id, flags, self.apex.wire(), RecordType::SOA);
         if let Some(key) = &self.key {
             Signer::for_request(key.clone(), id).sign(&mut packet);
         }
-        socket.send(&packet).await?;
-        let mut buffer = [0; EDNS_UDP_SIZE];
-        loop {
-            let length = socket.recv(&mut buffer).await?;
-            let reply = Message::parse(&buffer[..length]);
-            if let Some(reply) = reply.filter(|r| r.id == id && r.flags & flag::QR != 0) {
-                return Ok(reply.rcode());
-            }
-        }
+        client::over_udp(self.target, &packet, |_, reply| Some(Message::parse(reply)?.rcode()))
+            .await
     }
 }

@@ -40,6 +40,11 @@ pub async fn serve(
             None => "a transfer needs a TSIG key, or an address in allow-transfer",
         }));
     }
+    if !service.storage.is_whole(&apex) {
+        // A secondary would drop the records that are missing here.
+        let text = "the zone's written records cannot be read";
+        return Err(Denial::new(Rcode::SERVFAIL, ExtendedError::OTHER, text));
+    }
     let zone = snapshot.zone(apex.wire()).filter(|_| exchange.query.class == class::IN);
     let (zone, soa) =
         zone.and_then(|zone| Some((zone, zone.soa()?))).ok_or(Denial::NO_SUCH_ZONE)?;
@@ -49,7 +54,7 @@ pub async fn serve(
     if exchange.query.rtype == RecordType::IXFR {
         let held = request.authorities.iter().find(|record| record.rtype == RecordType::SOA);
         let held =
-            held.and_then(|soa| crate::rdata::soa_serial(&soa.value)).ok_or(Rcode::FORMERR)?;
+            held.and_then(|soa| crate::rdata::soa::serial(&soa.value)).ok_or(Rcode::FORMERR)?;
         // Over UDP, a lone newer SOA sends the secondary to TCP (RFC 1995 section 2).
         if over_udp || held == serial || serial::is_later(held, serial) {
             service.metrics.transfers.count("soa_only");

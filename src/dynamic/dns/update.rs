@@ -15,7 +15,7 @@ use crate::record_type::RecordType;
 use crate::store::{Rank, Snapshot};
 use crate::wire::{ExtendedError, Message, Rcode, WireRecord, class};
 
-/// The [`content::identity`] of each record in a set.
+/// The [`rdata::identity`] of each record in a set.
 type Values = BTreeSet<Vec<u8>>;
 
 /// Carries out an update, all or nothing.
@@ -120,10 +120,13 @@ fn sets_at(zone: &WrittenZone, snapshot: &Snapshot, name: &Name) -> BTreeMap<Rec
     let served = node.into_iter().flat_map(|node| node.sets());
     let others =
         served.filter(|set| !matches!(set.rank(), Rank::Direct | Rank::Fallback)).map(|set| {
-            (set.rtype(), set.values().map(|value| content::identity(set.rtype(), value)).collect())
+            (
+                set.rtype(),
+                set.values().map(|value| rdata::identity(set.rtype(), value).into()).collect(),
+            )
         });
     let written = zone.sets(name).iter().map(|set| {
-        (set.rtype, set.enabled().map(|r| content::identity(set.rtype, &r.value)).collect())
+        (set.rtype, set.enabled().map(|r| rdata::identity(set.rtype, &r.value).into()).collect())
     });
     others.chain(written).filter(|(_, values): &(_, Values)| !values.is_empty()).collect()
 }
@@ -141,7 +144,7 @@ fn check_prerequisites(
         } else if !name.is_within(&zone.apex) {
             return Err(Rcode::NOTZONE);
         } else if *class == class::IN {
-            exact.entry((name, *rtype)).or_default().insert(content::identity(*rtype, value));
+            exact.entry((name, *rtype)).or_default().insert(rdata::identity(*rtype, value).into());
             continue;
         } else if !value.is_empty() || !matches!(*class, class::ANY | class::NONE) {
             return Err(Rcode::FORMERR);
@@ -216,8 +219,8 @@ fn apply_change(zone: &mut WrittenZone, change: &WireRecord) -> Result<(), Strin
         }
         _ => {
             let Some(mut set) = zone.get(name, *rtype).cloned() else { return Ok(()) };
-            let unwanted = content::identity(*rtype, value);
-            set.records.retain(|record| content::identity(*rtype, &record.value) != unwanted);
+            let unwanted = rdata::identity(*rtype, value);
+            set.records.retain(|record| rdata::identity(*rtype, &record.value) != unwanted);
             if is_vital(*rtype) && set.enabled().next().is_none() {
                 Ok(())
             } else {
@@ -232,7 +235,7 @@ fn add(zone: &mut WrittenZone, change: &WireRecord) -> Result<(), String> {
     let rtype = content::check_type(*rtype)?;
     if rtype == RecordType::SOA
         && *name == zone.apex
-        && let (Some(new), Some(old)) = (rdata::soa_serial(value), zone.serial())
+        && let (Some(new), Some(old)) = (rdata::soa::serial(value), zone.serial())
         && !serial::is_later(new, old)
     {
         return Ok(());
@@ -245,8 +248,8 @@ fn add(zone: &mut WrittenZone, change: &WireRecord) -> Result<(), String> {
     // RFC 2181 section 8.
     let ttl = if *ttl > MAX_TTL { 0 } else { *ttl };
     let mut set = RecordSet { ttl, ..zone.get_or_empty(name, rtype) };
-    let identity = content::identity(rtype, value);
-    match set.records.iter_mut().find(|known| content::identity(rtype, &known.value) == identity) {
+    let identity = rdata::identity(rtype, value);
+    match set.records.iter_mut().find(|known| rdata::identity(rtype, &known.value) == identity) {
         Some(known) => known.disabled = false,
         None if rtype.is_singleton() => set.records = vec![record],
         None => set.records.push(record),

@@ -90,7 +90,8 @@ impl Installation {
         for ((name, _), mut set) in sets.0 {
             let (mut seen, rtype) = (HashSet::new(), set.rtype);
             set.records.sort_by_key(|record| record.disabled);
-            set.records.retain(|record| seen.insert(content::identity(rtype, &record.value)));
+            set.records
+                .retain(|record| seen.insert(rdata::identity(rtype, &record.value).into_owned()));
             if let Err(why) = zone.put(&name, set) {
                 self.left_out.push(why);
             }
@@ -127,7 +128,7 @@ impl Installation {
 
     pub fn add_metadata(&mut self, apex: &Name, kind: &str, value: &str) {
         let mut zone = WrittenZone::clone(&self.state.zone(apex));
-        match zone.header.metadata.add(&kind.to_ascii_uppercase(), value) {
+        match zone.header.metadata.add(&kind.to_ascii_uppercase(), &[value.into()]) {
             Ok(()) => self.state.insert(zone),
             Err(why) => self.leave_out(format!("the metadata {kind} of {apex}"), why),
         }

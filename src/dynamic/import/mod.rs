@@ -18,7 +18,7 @@ use anyhow::{Context, bail};
 
 use self::installation::Installation;
 use self::pdns_conf::Settings;
-use super::{config, keys};
+use super::api_key;
 
 /// The arguments of `zonelet import`.
 #[derive(Debug, Clone, clap::Args)]
@@ -48,8 +48,8 @@ pub fn import(args: ImportArgs) -> anyhow::Result<()> {
     if std::fs::read_dir(&args.output).is_ok_and(|mut entries| entries.next().is_some()) {
         bail!("{} is not empty; name a new folder with --output", args.output.display());
     }
-    let given_key = args.api_key_file.as_deref().map(keys::read_api_key).transpose()?;
-    let given_key = given_key.or_else(config::api_key_variable);
+    let given_key = args.api_key_file.as_deref().map(api_key::read_file).transpose()?;
+    let given_key = given_key.or_else(api_key::from_variable);
     let mut installation = Installation::default();
     let mut settings = if args.source.contains("://") {
         if args.database.is_some() {

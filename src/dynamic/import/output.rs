@@ -14,9 +14,7 @@ use crate::diagnostic::Printable;
 use crate::dynamic::api::to_id;
 use crate::dynamic::storage::{self, format};
 use crate::name::Name;
-
-/// The zones that synthesize by default.
-const SYNTHESIZING: [&str; 2] = ["nip.io", "sslip.io"];
+use crate::synthesis::default_zones;
 
 /// Writes everything, and returns the report for the user.
 pub fn write(
@@ -102,10 +100,8 @@ fn config_text(
         format!("{key} = {}\n", toml::Value::from(items))
     }
     let apexes = || installation.state.zones.keys().chain(installation.files.keys());
-    let holds_a_zone = |outer: &&str| {
-        outer.parse().is_ok_and(|outer: Name| apexes().any(|apex| apex.is_within(&outer)))
-    };
-    let synthesize: Vec<_> = SYNTHESIZING.into_iter().filter(holds_a_zone).collect();
+    let holds_a_zone = |outer: &&Name| apexes().any(|apex| apex.is_within(outer));
+    let synthesize: Vec<_> = default_zones().iter().filter(holds_a_zone).map(Name::host).collect();
 
     let mut text = "# Made by `zonelet import`; report.txt lists what was left out.\n".to_owned();
     if !config.listen.is_empty() {

@@ -5,6 +5,7 @@ mod cluster;
 mod disk;
 pub mod format;
 mod published;
+mod warnings;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -71,6 +72,7 @@ impl Storage {
         metrics: &Metrics,
     ) -> anyhow::Result<Self> {
         let published = Arc::new(Published::new(context.store.clone()));
+        warnings::of_hidden_records(&context.store);
         let backend = match (&config.data_dir, cluster) {
             _ if !config.has_keys() => Backend::Nothing,
             #[cfg(feature = "kubernetes")]
@@ -85,7 +87,7 @@ impl Storage {
                 Backend::Disk(Arc::new(Mutex::new(disk.await??)))
             }
         };
-        tokio::spawn(published.clone().warn_of_strays(context.health.clone()));
+        tokio::spawn(warnings::of_strays(published.clone(), context.clone()));
         let (tasks, failures) = (context.tasks.clone(), metrics.storage_failures.clone());
         Ok(Self { backend, published, tasks, failures })
     }
@@ -93,6 +95,16 @@ impl Storage {
     /// The state that is being served. Another replica may be a moment ahead.
     pub fn served(&self) -> Arc<State> {
         self.published.state()
+    }
+
+    /// Whether all that was written in a zone has been read.
+    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    pub fn is_whole(&self, apex: &Name) -> bool {
+        match &self.backend {
+            #[cfg(feature = "kubernetes")]
+            Backend::Cluster(objects) => !objects.lacks(apex),
+            _ => true,
+        }
     }
 
     /// The state with every acknowledged change to `scope` in it; `None` stands for all zones.

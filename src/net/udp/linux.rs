@@ -1,4 +1,5 @@
-//! Batches with `recvmmsg` and `sendmmsg`, through buffers that are set up once.
+//! Batches with `recvmmsg` and `sendmmsg`. The headers that point into the buffers are made for
+//! each call, so no pointer outlives the borrow that it came from.
 //!
 //! Replies of one length that follow each other to one client go down the stack as a single
 //! packet, which the kernel splits at the last moment (UDP segmentation offload).
@@ -8,7 +9,7 @@ use std::io;
 use std::mem::{offset_of, size_of};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV6, UdpSocket};
 use std::os::fd::AsRawFd;
-use std::ptr::{self, NonNull};
+use std::{ptr, slice};
 
 use libc::{c_int, cmsghdr, iovec, mmsghdr, sockaddr_in6};
 
@@ -68,8 +69,8 @@ impl Route {
         self.peer() == other.peer() && self.control.info == other.control.info
     }
 
-    /// A header that sends `parts` along this route: as one datagram each, if there are several.
-    fn header(&mut self, parts: &mut [iovec]) -> mmsghdr {
+    /// A header that moves `parts` along this route: as one datagram each, if there are several.
+    fn header(&mut self, parts: &mut [iovec], info_length: usize) -> mmsghdr {
         let mut header: mmsghdr = zeroed();
         let mut control_at = INFO_AT;
         if let [first, _, ..] = parts {
@@ -83,31 +84,35 @@ impl Route {
         message.msg_name = (&raw mut self.peer).cast();
         message.msg_namelen = size_of::<sockaddr_in6>() as _;
         message.msg_control = (&raw mut self.control).wrapping_byte_add(control_at).cast();
-        message.msg_controllen = (INFO_AT - control_at + self.info_length) as _;
+        message.msg_controllen = (INFO_AT - control_at + info_length) as _;
         (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), parts.len() as _);
         header
     }
 }
 
+#[derive(Clone)]
 #[repr(C, align(64))]
 struct Slot {
     route: Route,
-    request_part: iovec,
+    request_length: usize,
+    /// 0 unless a reply is queued.
+    reply_length: usize,
     reply: [u8; EDNS_UDP_SIZE],
     request: [u8; MAX_REQUEST],
 }
 
-struct Buffers {
-    slots: [Slot; BATCH],
-    incoming: [mmsghdr; BATCH],
-    outgoing: [mmsghdr; BATCH],
-    reply_parts: [iovec; BATCH],
+impl Slot {
+    fn reply(&self) -> &[u8] {
+        &self.reply[..self.reply_length]
+    }
 }
 
 /// Marks the types for which all zero bytes are a value: integers, and pointers that may be null.
 trait Plain {}
+impl Plain for iovec {}
 impl Plain for mmsghdr {}
-impl Plain for Buffers {}
+impl Plain for Slot {}
+impl<T: Plain, const N: usize> Plain for [T; N] {}
 
 fn zeroed<T: Plain>() -> T {
     // SAFETY: see `Plain`.
@@ -115,12 +120,8 @@ fn zeroed<T: Plain>() -> T {
 }
 
 pub(super) struct Mmsg {
-    /// Owned. Not a `Box`, since the kernel's headers inside it point into it.
-    buffers: NonNull<Buffers>,
-    /// The slot of each queued reply.
-    queued: [u8; BATCH],
-    queued_count: usize,
-    /// How many of `incoming` need setting up again.
+    slots: Vec<Slot>,
+    /// How many slots the last call filled.
     used: usize,
     /// How many calls in a row have given one packet.
     lone: u32,
@@ -128,29 +129,15 @@ pub(super) struct Mmsg {
     may_segment: bool,
 }
 
-// SAFETY: the buffers are owned, and all pointers in them lead into them.
-unsafe impl Send for Mmsg {}
-
-impl Drop for Mmsg {
-    fn drop(&mut self) {
-        // SAFETY: it came from `Box::leak`, and nothing else holds it.
-        drop(unsafe { Box::from_raw(self.buffers.as_ptr()) });
-    }
-}
-
 impl Mmsg {
     pub fn new(socket: &UdpSocket) -> io::Result<Self> {
-        // SAFETY: `Buffers` is `Plain`.
-        let buffers = unsafe { Box::<Buffers>::new_zeroed().assume_init() };
         // Replies fit any usual path, so they go with "don't fragment" (RFC 9715) and whatever ICMP
         // says. The kernel then need not pick an IP id for each.
         _ = set_option(socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE);
         let is_wildcard = socket.local_addr()?.ip().is_unspecified();
         Ok(Self {
-            buffers: Box::leak(buffers).into(),
-            queued: [0; _],
-            queued_count: 0,
-            used: BATCH,
+            slots: vec![zeroed(); BATCH],
+            used: 0,
             lone: 0,
             info_room: if is_wildcard { size_of::<Control>() - INFO_AT } else { 0 },
             // A kernel that lacks the option would send the replies glued together.
@@ -158,43 +145,58 @@ impl Mmsg {
         })
     }
 
-    fn buffers(&mut self) -> &mut Buffers {
-        // SAFETY: it is owned, and the kernel uses it only during calls that borrow `self`.
-        unsafe { self.buffers.as_mut() }
+    fn receive_at_most<const N: usize>(&mut self, socket: &UdpSocket, flags: c_int) -> usize {
+        let (mut parts, mut headers): ([iovec; N], [mmsghdr; N]) = (zeroed(), zeroed());
+        for ((slot, part), header) in self.slots.iter_mut().zip(&mut parts).zip(&mut headers) {
+            *part = iovec { iov_base: slot.request.as_mut_ptr().cast(), iov_len: MAX_REQUEST };
+            *header = slot.route.header(slice::from_mut(part), self.info_room);
+        }
+        let (fd, first) = (socket.as_raw_fd(), headers.as_mut_ptr());
+        // SAFETY: each of the `N` headers points at its slot's buffers, with their lengths.
+        let result = unsafe { libc::recvmmsg(fd, first, N as _, flags as _, ptr::null_mut()) };
+        let count = usize::try_from(result).unwrap_or(0);
+        for (slot, header) in self.slots.iter_mut().zip(&headers).take(count) {
+            (slot.request_length, slot.reply_length) = (header.msg_len as usize, 0);
+            if self.info_room > 0 {
+                slot.route.info_length = self.info_room.min(header.msg_hdr.msg_controllen as _);
+                slot.route.forget_interface();
+            }
+        }
+        // A socket that was shut down gives one empty message from nobody.
+        if count == 1 && headers[0].msg_hdr.msg_namelen == 0 { 0 } else { count }
     }
 
-    /// Sends the queued replies from `next` on. Returns where to go on if a segmented packet was
-    /// refused.
-    fn send_from(&mut self, socket: &UdpSocket, mut next: usize) -> Option<usize> {
-        let Self { queued, queued_count, may_segment, .. } = *self;
-        let Buffers { slots, outgoing, reply_parts, .. } = self.buffers();
-        let mut firsts = [0; BATCH];
-        let mut packets = 0;
-        while next < queued_count {
-            let (first, route) = (next, &slots[usize::from(queued[next])].route);
-            let size = reply_parts[first].iov_len;
-            next += 1;
+    /// Sends the replies from the slot `start` on. Returns the slot to go on from if a segmented
+    /// packet was refused.
+    fn send_from(&mut self, socket: &UdpSocket, start: usize, may_segment: bool) -> Option<usize> {
+        let (mut parts, mut headers): ([iovec; BATCH], [mmsghdr; BATCH]) = (zeroed(), zeroed());
+        let (mut free, mut first_slots, mut packets) = (&mut parts[..], [0; BATCH], 0);
+        let slots = self.slots[..self.used].iter_mut().enumerate().skip(start);
+        let mut queued = slots.filter(|(_, slot)| slot.reply_length > 0).peekable();
+        while let Some((index, first)) = queued.next() {
+            let (size, mut count) = (first.reply_length, 1);
+            free[0] = part(first.reply());
             // All segments have one size, but the last may be shorter.
             while may_segment
-                && next < queued_count
-                && reply_parts[next - 1].iov_len == size
-                && reply_parts[next].iov_len <= size
-                && route.same_ends(&slots[usize::from(queued[next])].route)
+                && free[count - 1].iov_len == size
+                && let Some((_, next)) = queued
+                    .next_if(|(_, it)| it.reply_length <= size && it.route.same_ends(&first.route))
             {
-                next += 1;
+                free[count] = part(next.reply());
+                count += 1;
             }
-            let route = &mut slots[usize::from(queued[first])].route;
-            outgoing[packets] = route.header(&mut reply_parts[first..next]);
-            firsts[packets] = first;
+            let (segments, rest) = free.split_at_mut(count);
+            headers[packets] = first.route.header(segments, first.route.info_length);
+            (free, first_slots[packets]) = (rest, index);
             packets += 1;
         }
 
         let mut sent = 0;
         while sent < packets {
-            match send_headers(socket, &mut outgoing[sent..packets], 0) {
+            match send_headers(socket, &mut headers[sent..packets], 0) {
                 Ok(count) => sent += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(_) if outgoing[sent].msg_hdr.msg_iovlen > 1 => return Some(firsts[sent]),
+                Err(_) if headers[sent].msg_hdr.msg_iovlen > 1 => return Some(first_slots[sent]),
                 Err(_) => sent += 1,
             }
         }
@@ -206,77 +208,52 @@ impl Batch for Mmsg {
     type Route = Route;
 
     fn receive(&mut self, socket: &UdpSocket, wait: bool) -> usize {
-        let (used, info_room) = (self.used, self.info_room);
-        let most =
-            if self.lone < LONE_RUN || self.lone.is_multiple_of(LONE_RUN) { BATCH } else { 1 };
-        let Buffers { slots, incoming, .. } = self.buffers();
-        for (slot, header) in slots.iter_mut().zip(&mut *incoming).take(used) {
-            slot.request_part = part(&mut slot.request);
-            slot.route.info_length = info_room;
-            *header = slot.route.header(std::slice::from_mut(&mut slot.request_part));
-        }
         let flags = if wait { libc::MSG_WAITFORONE } else { libc::MSG_DONTWAIT };
-        let (fd, headers) = (socket.as_raw_fd(), incoming.as_mut_ptr());
-        // SAFETY: each header points at its slot's buffers, with their lengths.
-        let result = unsafe { libc::recvmmsg(fd, headers, most as _, flags as _, ptr::null_mut()) };
-        let count = usize::try_from(result).unwrap_or(0);
-        if info_room > 0 {
-            for (slot, header) in slots.iter_mut().zip(&*incoming).take(count) {
-                slot.route.info_length = info_room.min(header.msg_hdr.msg_controllen as _);
-                slot.route.forget_interface();
-            }
-        }
-        self.used = count;
-        self.lone = if count > 1 { 0 } else { self.lone.wrapping_add(count as u32) };
-        // A socket that was shut down gives one empty message from nobody.
-        if count == 1 && self.buffers().incoming[0].msg_hdr.msg_namelen == 0 { 0 } else { count }
+        self.used = match self.lone < LONE_RUN || self.lone.is_multiple_of(LONE_RUN) {
+            true => self.receive_at_most::<BATCH>(socket, flags),
+            false => self.receive_at_most::<1>(socket, flags),
+        };
+        self.lone = if self.used > 1 { 0 } else { self.lone.wrapping_add(self.used as u32) };
+        self.used
     }
 
     fn slot(&mut self, index: usize) -> (SocketAddr, &[u8], &mut [u8]) {
-        let Buffers { slots, incoming, .. } = self.buffers();
-        let (slot, length) = (&mut slots[index], incoming[index].msg_len as usize);
-        (slot.route.peer(), &slot.request[..length.min(MAX_REQUEST)], &mut slot.reply)
+        let Slot { route, request, request_length, reply, .. } = &mut self.slots[index];
+        (route.peer(), &request[..MAX_REQUEST.min(*request_length)], reply)
     }
 
     fn queue(&mut self, index: usize, length: usize) {
-        let position = self.queued_count;
-        self.queued[position] = index as u8;
-        self.queued_count += 1;
-        let Buffers { slots, reply_parts, .. } = self.buffers();
-        reply_parts[position] = part(&mut slots[index].reply[..length]);
+        self.slots[index].reply_length = length;
     }
 
     fn send(&mut self, socket: &UdpSocket) {
-        if self.queued_count == 1 && self.info_room == 0 {
+        match &self.slots[..self.used] {
+            [] | [Slot { reply_length: 0, .. }] => {}
             // The plain call copies no headers into the kernel.
-            let index = usize::from(self.queued[0]);
-            let Buffers { slots, reply_parts, .. } = self.buffers();
-            let Slot { route, reply, .. } = &slots[index];
-            _ = socket.send_to(&reply[..reply_parts[0].iov_len], route.peer());
-        } else if let Some(rest) = self.send_from(socket, 0) {
-            // Some routes cannot segment, for their MTU or their lack of checksum offload.
-            self.may_segment = false;
-            self.send_from(socket, rest);
-            self.may_segment = true;
+            [only] if self.info_room == 0 => _ = socket.send_to(only.reply(), only.route.peer()),
+            _ => {
+                // Some routes cannot segment, for their MTU or their lack of checksum offload.
+                if let Some(rest) = self.send_from(socket, 0, self.may_segment) {
+                    self.send_from(socket, rest, false);
+                }
+            }
         }
-        self.queued_count = 0;
     }
 
     fn route(&self, index: usize) -> Route {
-        // SAFETY: as in `buffers`.
-        unsafe { self.buffers.as_ref() }.slots[index].route
+        self.slots[index].route
     }
 
     fn send_late(socket: &UdpSocket, route: &Route, reply: &[u8]) {
-        let mut route = *route;
-        let mut parts =
-            [iovec { iov_base: reply.as_ptr().cast_mut().cast(), iov_len: reply.len() }];
-        _ = send_headers(socket, &mut [route.header(&mut parts)], libc::MSG_DONTWAIT);
+        let (mut route, mut parts) = (*route, [part(reply)]);
+        let header = route.header(&mut parts, route.info_length);
+        _ = send_headers(socket, &mut [header], libc::MSG_DONTWAIT);
     }
 }
 
-fn part(bytes: &mut [u8]) -> iovec {
-    iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() }
+/// For sending, which only reads.
+fn part(bytes: &[u8]) -> iovec {
+    iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
 }
 
 fn send_headers(socket: &UdpSocket, headers: &mut [mmsghdr], flags: c_int) -> io::Result<usize> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::api::{WatchEvent, WatchParams};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::{DEADLINE, Known, Objects, Shelf, is_current, status};
-use crate::cluster::{await_start, backoff};
+use super::{DEADLINE, Known, Objects, Shelf, is_current};
+use crate::cluster::api::{FORBIDDEN, Failure, GONE, await_start, backoff, within};
 use crate::diagnostic::Printable;
 use crate::health::Source;
 
@@ -30,21 +30,15 @@ pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
     let (mut failures, mut was_forbidden) = (0_u32, false);
     loop {
         let started = Instant::now();
-        let failure = match follower.list_and_watch().await {
-            Ok(()) => None,
-            Err(Stop::Request(why)) => {
-                Some((status(&why), follower.objects.failed(why).to_string()))
-            }
-            Err(Stop::Silence) => Some((0, "the cluster's API server does not answer".into())),
-        };
-        if let Some((code, cause)) = failure {
-            let is_forbidden = code == 403 && !follower.has_loaded;
+        if let Err(failure) = follower.list_and_watch().await {
+            let is_forbidden = failure.code == FORBIDDEN && !follower.has_loaded;
             if !std::mem::replace(&mut was_forbidden, is_forbidden) && is_forbidden {
                 await_start(&follower.objects.connection.client).await;
                 continue;
             }
-            let source = &follower.source;
-            if if is_forbidden { source.off(&cause) } else { source.failing(&cause) } {
+            let (source, cause) = (&follower.source, follower.objects.failed(failure).to_string());
+            let is_news = if is_forbidden { source.off(&cause) } else { source.failing(&cause) };
+            if is_news {
                 tracing::warn!("{}", Printable(&cause));
             }
         }
@@ -53,21 +47,9 @@ pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
     }
 }
 
-enum Stop {
-    Request(kube::Error),
-    Silence,
-}
-
-async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = kube::Result<T>>,
-) -> Result<T, Stop> {
-    timeout(limit, work).await.map_err(|_| Stop::Silence)?.map_err(Stop::Request)
-}
-
 impl Follower {
     /// Returns when the API server ends the watch.
-    async fn list_and_watch(&mut self) -> Result<(), Stop> {
+    async fn list_and_watch(&mut self) -> Result<(), Failure> {
         let (objects, shelf) = (self.objects.clone(), self.shelf);
         let patience = Duration::from_secs(WATCH_SECONDS.into()) + DEADLINE;
         let mut known = objects.known.lock().await;
@@ -84,8 +66,8 @@ impl Follower {
                 | WatchEvent::Modified(object)
                 | WatchEvent::Deleted(object) => object,
                 WatchEvent::Bookmark(_) => continue,
-                WatchEvent::Error(status) if status.code == 410 => break,
-                WatchEvent::Error(status) => return Err(Stop::Request(kube::Error::Api(status))),
+                WatchEvent::Error(status) if status.code == GONE => break,
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
             };
             let known = &mut *objects.known.lock().await;
             if !is_current(known, shelf, &object) {
@@ -97,15 +79,13 @@ impl Follower {
     }
 
     fn report(&mut self, known: &Known) {
-        // One damaged object must not keep every other name from being served.
-        if !std::mem::replace(&mut self.has_loaded, true) {
-            self.source.synced();
-        }
+        self.has_loaded = true;
         let mut own = known.iter().filter(|((shelf, _), _)| *shelf == self.shelf);
-        match own.find_map(|(_, seen)| seen.damage.as_ref()) {
-            Some(damage) if self.source.failing(damage) => tracing::error!("{}", Printable(damage)),
-            Some(_) => {}
-            None => _ = self.source.synced(),
+        let damage = own.find_map(|(_, seen)| seen.damage.as_ref());
+        if self.source.loaded(damage.cloned())
+            && let Some(damage) = damage
+        {
+            tracing::error!("{}", Printable(damage));
         }
     }
 }

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use data_encoding::BASE64;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams, Preconditions};
@@ -18,6 +19,7 @@ use tokio::sync::Mutex;
 use super::published::Published;
 use super::{Edit, Scope, StorageError, check_limits, format};
 use crate::cluster::Connection;
+use crate::cluster::api::{CONFLICT, FORBIDDEN, Failure, NOT_FOUND};
 use crate::context::Context;
 use crate::dynamic::model::State;
 use crate::name::Name;
@@ -48,6 +50,9 @@ pub struct Objects {
     connection: Connection,
     published: Arc<Published>,
     known: Mutex<Known>,
+    /// The objects that have been damaged for as long as this replica has known them. It is apart
+    /// from `known`, whose lock waits for the API server.
+    unread: ArcSwap<BTreeSet<String>>,
 }
 
 impl Scope {
@@ -84,7 +89,8 @@ impl Objects {
         context: &Context,
     ) -> Arc<Self> {
         tracing::info!("written records are kept in the namespace {}", connection.namespace);
-        let objects = Arc::new(Self { connection, published, known: Mutex::default() });
+        let (known, unread) = Default::default();
+        let objects = Arc::new(Self { connection, published, known, unread });
         for (shelf, name) in [(Shelf::Zones, "written records"), (Shelf::Keys, "TSIG keys")] {
             tokio::spawn(follow::follow(objects.clone(), shelf, context.health.register(name)));
         }
@@ -94,6 +100,11 @@ impl Objects {
     fn api(&self, shelf: Shelf) -> Api<DynamicObject> {
         let Connection { client, namespace, .. } = &self.connection;
         Api::namespaced_with(client.clone(), namespace, &shelf.resource())
+    }
+
+    /// Whether a zone has written records that this replica has never been able to read.
+    pub fn lacks(&self, apex: &Name) -> bool {
+        self.unread.load().contains(&format::object_name(apex))
     }
 
     /// Reads what other replicas have written.
@@ -183,12 +194,14 @@ impl Objects {
                 api.delete(&name, &params).await.map(|_| None)
             }
         };
-        match written {
+        match written.map_err(Failure::from) {
             Ok(Some(DynamicObject { metadata, .. })) => {
                 known.insert((shelf, name), Seen { metadata, apex, damage: None })
             }
             Ok(None) => known.remove(&(shelf, name)),
-            Err(why) if status(&why) == 409 || existed && status(&why) == 404 => return Ok(false),
+            Err(why) if why.code == CONFLICT || existed && why.code == NOT_FOUND => {
+                return Ok(false);
+            }
             Err(why) => return Err(self.failed(why)),
         };
         Ok(true)
@@ -247,24 +260,26 @@ impl Objects {
             }
             (None, Some(apex)) => _ = state.zones.remove(apex),
             (None, None) if was_known && shelf == Shelf::Keys => state.keys.clear(),
+            (None, None) if was_known => {}
             (None, None) => return Ok(()),
         }
         self.published.replace(state);
+        let unread = known.iter().filter(|(_, seen)| seen.damage.is_some() && seen.apex.is_none());
+        self.unread.store(Arc::new(unread.map(|((_, name), _)| name.clone()).collect()));
         Ok(())
     }
 
-    fn failed(&self, why: kube::Error) -> StorageError {
-        let namespace = &self.connection.namespace;
-        StorageError::Failed(match &why {
-            kube::Error::Api(status) if status.code == 403 => format!(
-                "written records and keys are kept in the namespace {namespace}, but {}; grant \
-                 that right, or use --data-dir",
-                status.message
+    fn failed(&self, failure: impl Into<Failure>) -> StorageError {
+        let (Failure { code, message }, namespace) = (failure.into(), &self.connection.namespace);
+        StorageError::Failed(match code {
+            FORBIDDEN => format!(
+                "written records and keys are kept in the namespace {namespace}, but {message}; \
+                 grant that right, or use --data-dir"
             ),
-            kube::Error::Api(status) => {
-                format!("written records in the namespace {namespace}: {}", status.message)
+            0 => {
+                format!("written records in the namespace {namespace} are out of reach: {message}")
             }
-            _ => format!("written records in the namespace {namespace} are out of reach: {why}"),
+            _ => format!("written records in the namespace {namespace}: {message}"),
         })
     }
 }
@@ -293,13 +308,6 @@ fn read_into(
 fn is_current(known: &Known, shelf: Shelf, object: &impl ResourceExt) -> bool {
     let seen = known.get(&(shelf, object.name_any()));
     seen.is_some_and(|seen| seen.metadata.resource_version == object.resource_version())
-}
-
-fn status(error: &kube::Error) -> u16 {
-    match error {
-        kube::Error::Api(status) => status.code,
-        _ => 0,
-    }
 }
 
 async fn in_time<T>(

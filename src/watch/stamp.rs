@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// One version of a file, or its absence.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub struct Stamp {
     pub path: PathBuf,
     version: Option<Version>,
 }

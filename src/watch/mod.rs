@@ -4,13 +4,12 @@
 //! instead: that of the file, and that of each symbolic link on the way to it, such as the `..data`
 //! that Kubernetes swaps in a mounted ConfigMap.
 
-#[cfg(test)]
-mod tests;
+mod interest;
+mod stamp;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -19,6 +18,8 @@ use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode,
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use self::interest::Interest;
+pub use self::stamp::Stamp;
 use crate::diagnostic::Printable;
 
 /// Saving a file takes several steps; they count as one change once this long has passed quietly.
@@ -29,8 +30,6 @@ const MAX_DELAY: Duration = Duration::from_secs(1);
 const WRITER_PATIENCE: Duration = Duration::from_secs(60);
 /// How often to look when the system gives no notifications.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
-/// The kernel's limit, which ends a loop of links.
-const MAX_LINKS: usize = 40;
 
 /// Why [`Watcher::changed`] returned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,16 +66,6 @@ struct State {
     writes: BTreeMap<PathBuf, Instant>,
     /// What was removed or moved, and so has lost any watch on it.
     displaced: BTreeSet<PathBuf>,
-}
-
-/// What matters, by paths whose folders are free of links.
-#[derive(Default)]
-struct Interest {
-    entries: BTreeSet<PathBuf>,
-    /// Folders in which every wanted file matters.
-    listed: BTreeSet<PathBuf>,
-    /// Folders that hold any of these.
-    folders: BTreeSet<PathBuf>,
 }
 
 impl Watcher {
@@ -246,47 +235,5 @@ impl Shared {
     }
 }
 
-impl Interest {
-    fn of(paths: &BTreeSet<PathBuf>, wanted: fn(&Path) -> bool) -> Self {
-        let mut this = Self::default();
-        for path in paths.iter().filter_map(|path| std::path::absolute(path).ok()) {
-            let real = this.follow(path);
-            let Ok(listing) = fs::read_dir(&real) else {
-                this.entries.insert(real);
-                continue;
-            };
-            for entry in listing.flatten().map(|entry| entry.path()).filter(|path| wanted(path)) {
-                let real = this.follow(entry);
-                this.entries.insert(real);
-            }
-            this.listed.insert(real);
-        }
-        let parents = this.entries.iter().filter_map(|entry| entry.parent().map(PathBuf::from));
-        this.folders = parents.chain(this.listed.iter().cloned()).collect();
-        this
-    }
-
-    /// Notes each link on the way. Returns where the path leads, or the first part that is missing.
-    fn follow(&mut self, mut path: PathBuf) -> PathBuf {
-        'links: for _ in 0..MAX_LINKS {
-            let (mut real, mut parts) = (PathBuf::new(), path.components());
-            while let Some(part) = parts.next() {
-                if part == Component::ParentDir {
-                    real.pop();
-                    continue;
-                }
-                real.push(part);
-                if let Ok(target) = real.read_link() {
-                    path = real.with_file_name("").join(target).join(parts.as_path());
-                    self.entries.insert(real);
-                    continue 'links;
-                }
-                if !real.exists() {
-                    break;
-                }
-            }
-            return real;
-        }
-        path
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -56,6 +56,7 @@ async fn it_follows_folders_that_come_go_and_are_replaced() {
             0 => fs::rename(&folder, top.path().join("old")).unwrap(),
             _ => fs::remove_dir_all(&folder).unwrap(),
         }
+        expect_change(&mut watcher).await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! One question to one server.
+//! Asks one DNS server one thing.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -46,18 +46,24 @@ pub async fn exchange(server: SocketAddr, question: &Question) -> io::Result<Mes
     let flags_at = packet.len() - 4;
     packet[flags_at] = u8::from(question.dnssec_ok) << 7;
     let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "no reply");
-    match timeout(TIMEOUT, over_udp(server, &packet, question)).await.map_err(timed_out)?? {
+    // A truncated reply may stop anywhere, so only its header is read.
+    let read = |flags, reply: &[u8]| match flags & flag::TC != 0 || reply.len() == MAX_DATAGRAM {
+        true => Some(None),
+        false => Message::parse(reply).filter(|it| question.is_answered_by(it)).map(Some),
+    };
+    match timeout(TIMEOUT, over_udp(server, &packet, read)).await.map_err(timed_out)?? {
         Some(message) => Ok(message),
         None => timeout(TIMEOUT, over_tcp(server, &packet, question)).await.map_err(timed_out)?,
     }
 }
 
-/// `None` if the reply is truncated.
-async fn over_udp(
+/// Sends `packet` from a fresh port, and waits for a response with its id whose flags and bytes
+/// `read` takes.
+pub async fn over_udp<T>(
     server: SocketAddr,
     packet: &[u8],
-    question: &Question,
-) -> io::Result<Option<Message>> {
+    read: impl Fn(u16, &[u8]) -> Option<T>,
+) -> io::Result<T> {
     let socket = match server {
         SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?,
         SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).await?,
@@ -68,16 +74,8 @@ async fn over_udp(
     loop {
         let length = socket.recv(&mut buffer).await?;
         let reply = &buffer[..length];
-        // A truncated reply may stop anywhere, so only its header is read.
-        match reply_flags(packet, reply) {
-            Some(flags) if flags & flag::TC != 0 || length == MAX_DATAGRAM => return Ok(None),
-            Some(_) => {
-                if let Some(message) = Message::parse(reply).filter(|m| question.is_answered_by(m))
-                {
-                    return Ok(Some(message));
-                }
-            }
-            None => {}
+        if let Some(taken) = reply_flags(packet, reply).and_then(|flags| read(flags, reply)) {
+            return Ok(taken);
         }
     }
 }
