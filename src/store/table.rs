@@ -17,6 +17,10 @@ use crate::record_type::RecordType;
 
 /// Offsets are 32 bits wide; this leaves room for one more node.
 const MAX_ARENA: usize = 1 << 31;
+/// About what a core's second-level cache holds.
+const CACHED_ARENA: usize = 512 << 10;
+/// The length of an entry with a short name and one address. It often spans two cache lines.
+const USUAL_ENTRY: usize = 48;
 /// A file that is wrong throughout is described well enough by its first flaws.
 const MAX_FLAWS: usize = 100;
 
@@ -49,6 +53,22 @@ impl Table {
     /// The node of a lower-case name.
     pub fn get(&self, name: &[u8]) -> Option<Node<'_>> {
         self.names.find(name).map(|offset| self.names.entry(offset).1)
+    }
+
+    /// Whether lookups will mostly miss the processor's nearer caches.
+    pub(super) fn is_large(&self) -> bool {
+        self.names.arena.len() > CACHED_ARENA
+    }
+
+    pub(super) fn hash_of(&self, name: &[u8]) -> u64 {
+        hash(&self.names.hasher, name)
+    }
+
+    /// Reads the memory that [`Self::get`] will read for the name with this hash.
+    pub(super) fn touch(&self, hash: u64) {
+        let Some(&start) = self.names.index.find(hash, |_| true) else { return };
+        let byte_at = |offset| self.names.arena.get(start as usize + offset).copied();
+        std::hint::black_box([byte_at(0), byte_at(USUAL_ENTRY)]);
     }
 
     /// Every name that has records, in no particular order.

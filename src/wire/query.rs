@@ -73,6 +73,11 @@ impl<'a> Query<'a> {
         }
     }
 
+    /// The name in a request's question, read without checking the rest.
+    pub fn name_in(packet: &'a [u8]) -> Option<&'a [u8]> {
+        name::split_off(packet.get(HEADER..)?).map(|(name, _)| name)
+    }
+
     /// The operation; see [`opcode`](super::opcode).
     pub fn opcode(&self) -> u8 {
         ((self.flags & flag::OPCODE) >> 11) as u8

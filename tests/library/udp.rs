@@ -94,3 +94,25 @@ fn workers_share_the_load() {
     }
     assert_eq!(threads.lock().unwrap().len(), 4);
 }
+
+#[test]
+fn a_burst_with_scraps_in_it_is_answered_from_a_large_zone() {
+    let dns = zonelet::Builder::new().start().unwrap();
+    let zone = "$TTL 5\n@ SOA ns a 1 1 1 1 1\n@ NS ns.example.\n$GENERATE 1-20000 h$ TXT t$";
+    dns.load_zone("lab", zone).unwrap();
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    for number in 19_950..20_010 {
+        let mut query = question(&format!("H{number}.lab"), "TXT");
+        query.metadata.id = number;
+        socket.send_to(&query.to_vec().unwrap(), dns.address()).unwrap();
+        socket.send_to(&[0xff; 20][..usize::from(number % 20) + 1], dns.address()).unwrap();
+    }
+    for number in 19_950..20_010 {
+        let mut reply = [0; 512];
+        let length = socket.recv(&mut reply).unwrap();
+        let reply = hickory_proto::op::Message::from_vec(&reply[..length]).unwrap();
+        let wanted = if number > 20_000 { "NXDOMAIN".into() } else { format!("t{number}") };
+        assert_eq!((reply.metadata.id, summary(&reply)), (number, wanted));
+    }
+}

@@ -156,7 +156,8 @@ impl Mmsg {
         let result = unsafe { libc::recvmmsg(fd, first, N as _, flags as _, ptr::null_mut()) };
         let count = usize::try_from(result).unwrap_or(0);
         for (slot, header) in self.slots.iter_mut().zip(&headers).take(count) {
-            (slot.request_length, slot.reply_length) = (header.msg_len as usize, 0);
+            (slot.request_length, slot.reply_length) =
+                (MAX_REQUEST.min(header.msg_len as usize), 0);
             if self.info_room > 0 {
                 slot.route.info_length = self.info_room.min(header.msg_hdr.msg_controllen as _);
                 slot.route.forget_interface();
@@ -217,9 +218,13 @@ impl Batch for Mmsg {
         self.used
     }
 
+    fn request(&self, index: usize) -> &[u8] {
+        &self.slots[index].request[..self.slots[index].request_length]
+    }
+
     fn slot(&mut self, index: usize) -> (SocketAddr, &[u8], &mut [u8]) {
         let Slot { route, request, request_length, reply, .. } = &mut self.slots[index];
-        (route.peer(), &request[..MAX_REQUEST.min(*request_length)], reply)
+        (route.peer(), &request[..*request_length], reply)
     }
 
     fn queue(&mut self, index: usize, length: usize) {

@@ -19,6 +19,7 @@ pub(super) use self::linux::ask_for_destinations;
 use super::Tuning;
 use super::service::{Handled, Service};
 use crate::answer::{Asker, Transport};
+use crate::wire::Query;
 
 /// The longest request that is read whole. Only an UPDATE comes near it.
 const MAX_REQUEST: usize = 4096;
@@ -34,9 +35,11 @@ trait Batch {
 
     /// Receives packets and returns how many. With `wait`, sleeps until there is one.
     fn receive(&mut self, socket: &UdpSocket, wait: bool) -> usize;
+    /// A packet's bytes.
+    fn request(&self, index: usize) -> &[u8];
     /// A packet's source and bytes, and the buffer for its reply.
     fn slot(&mut self, index: usize) -> (SocketAddr, &[u8], &mut [u8]);
-    /// Marks a slot's reply for sending. Indexes come in order.
+    /// Marks a slot's reply for sending.
     fn queue(&mut self, index: usize, length: usize);
     /// Sends the queued replies. One that fails is lost, as any datagram may be.
     fn send(&mut self, socket: &UdpSocket);
@@ -113,6 +116,9 @@ impl Loop {
             }
             let started = (turn == 0 && count > 0).then(Instant::now);
             let snapshot = self.service.store.peek();
+            if count > 2 {
+                snapshot.prefetch((0..count).filter_map(|at| Query::name_in(batch.request(at))));
+            }
             for index in 0..count {
                 let (address, packet, out) = batch.slot(index);
                 let asker = Asker { address, transport: Transport::Udp };

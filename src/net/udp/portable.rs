@@ -45,6 +45,10 @@ impl Batch for Single {
         1
     }
 
+    fn request(&self, _: usize) -> &[u8] {
+        &self.request[..self.request_length]
+    }
+
     fn slot(&mut self, _: usize) -> (SocketAddr, &[u8], &mut [u8]) {
         (self.peer, &self.request[..self.request_length], &mut self.reply)
     }
