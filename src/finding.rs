@@ -6,6 +6,9 @@
 pub enum Level {
     /// All is well.
     Ok,
+    /// The check does not apply to these settings.
+    #[cfg(feature = "kubernetes")]
+    Skipped,
     /// Something is off that may be meant to be.
     Warning,
     /// Something keeps names from resolving.

@@ -17,6 +17,10 @@ const MAX_TARGETS: usize = 16;
 
 const OUTSIDE: ExtendedError =
     ExtendedError(ExtendedError::NOT_AUTHORITATIVE, "the name is outside every zone served here");
+const NO_RECURSION: ExtendedError = ExtendedError(
+    ExtendedError::NOT_AUTHORITATIVE,
+    "the name is outside every zone served here, and recursion was not asked for",
+);
 
 pub(super) fn answer(
     snapshot: &Snapshot,
@@ -59,6 +63,9 @@ impl Chain<'_, '_> {
             return Ok(match self.forward {
                 _ if self.snapshot.may_gain_zones() => self.not_ready(),
                 true => Ending::Forward(Rcode::REFUSED),
+                false if self.message.flags & flag::RA != 0 => {
+                    Ending::Error(Rcode::REFUSED, NO_RECURSION)
+                }
                 false => Ending::Error(Rcode::REFUSED, OUTSIDE),
             });
         };

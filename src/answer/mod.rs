@@ -191,7 +191,8 @@ impl Responder {
             &[]
         };
         if text.is_empty() || !matches!(query.rtype, RecordType::TXT | RecordType::ANY) {
-            return Ending::Error(Rcode::REFUSED, UNKNOWN_CLASS);
+            let why = "class CH holds only the TXT of the config's version and identity, if set";
+            return Ending::Error(Rcode::REFUSED, ExtendedError(ExtendedError::NOT_SUPPORTED, why));
         }
         let mut value = [0; 256];
         let length = text.len().min(255);

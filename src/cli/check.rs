@@ -14,7 +14,8 @@ pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     #[cfg(feature = "tls")]
     crate::encrypted::load(&config.tls)?;
     let store = Store::new(settings);
-    let mut diagnostics = crate::files::check(&config.zone_files, &store);
+    let mut diagnostics = config.warnings();
+    diagnostics.extend(crate::files::check(&config.zone_files, &store));
     #[cfg(feature = "kubernetes")]
     let watches_cluster = config.kubernetes.watches_cluster();
     #[cfg(not(feature = "kubernetes"))]
@@ -30,7 +31,10 @@ pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     }
     let snapshot = store.snapshot();
     let records: usize = snapshot.zones().map(|zone| zone.records()).sum();
-    let (zones, warnings) = (snapshot.zones().count(), diagnostics.len());
-    say(format_args!("ok: {zones} zones, {records} records, {warnings} warnings"));
+    let counts =
+        [(snapshot.zones().count(), "zone"), (records, "record"), (diagnostics.len(), "warning")];
+    let counts =
+        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+    say(format_args!("ok: {}", counts.join(", ")));
     Ok(ExitCode::SUCCESS)
 }

@@ -14,6 +14,7 @@ use super::logging;
 use crate::admin::Admin;
 use crate::config::{Config, Flags, Loaded};
 use crate::context::Context;
+use crate::diagnostic::Diagnostic;
 use crate::forward::{Forwarder, MAX_FORWARDS, Upstreams};
 use crate::net::{self, Lane, Listeners, Service, Tuning, reachable};
 use crate::store::Store;
@@ -26,6 +27,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(3);
 pub(super) fn run(flags: Flags) -> anyhow::Result<()> {
     let loaded = flags.load()?;
     logging::start(&loaded.config.log);
+    loaded.config.warnings().iter().for_each(Diagnostic::log);
     let runtime = super::runtime()?;
     let result = runtime.block_on(serve(flags, loaded));
     // A zone file may still be loading, and nobody needs it any more.

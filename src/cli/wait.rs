@@ -45,28 +45,33 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
     let deadline = Instant::now() + args.timeout.0;
     loop {
         let cut_off = deadline.max(Instant::now() + SHORTEST_TRY);
-        let seen = match timeout_at(cut_off, exchange(args.server.0, &question)).await {
+        let (host, rtype, server) = (args.name.host(), args.rtype, args.server.0);
+        let seen = match timeout_at(cut_off, exchange(server, &question)).await {
             Ok(Ok(reply)) if satisfies(&reply, args.rtype, &wanted) => {
                 Answer::from_message(&reply).records.iter().for_each(say);
                 return Ok(());
             }
-            Ok(Ok(reply)) => match Answer::from_message(&reply) {
-                answer if answer.code != Rcode::NOERROR => answer.code.to_string(),
-                answer if answer.records.is_empty() => "no records".into(),
-                answer => answer.values().join(", "),
-            },
-            Ok(Err(why)) => why.to_string(),
-            Err(_) => "no reply".into(),
+            Ok(Ok(reply)) => format!(
+                "the last answer from {server} was: {}\n`zonelet explain '{host}' {rtype}` says why",
+                summary(&Answer::from_message(&reply))
+            ),
+            Ok(Err(why)) => {
+                format!("no reply from {server} ({why}); start zonelet, or set --server")
+            }
+            Err(_) => format!("no reply from {server}; start zonelet, or set --server"),
         };
         if Instant::now() >= deadline {
-            let (host, rtype, server) = (args.name.host(), args.rtype, args.server.0);
-            bail!(
-                "gave up on {host} {rtype} after {:?}; the last answer from {server} was: {seen}\n\
-                 `zonelet explain '{host}' {rtype}` says why",
-                args.timeout.0
-            );
+            bail!("gave up on {host} {rtype} after {:?}; {seen}", args.timeout.0);
         }
         sleep(POLL_EVERY).await;
+    }
+}
+
+fn summary(answer: &Answer) -> String {
+    match answer.code {
+        Rcode::NOERROR if answer.records.is_empty() => "no records".into(),
+        Rcode::NOERROR => answer.values().join(", "),
+        code => code.to_string(),
     }
 }
 

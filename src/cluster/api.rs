@@ -34,7 +34,12 @@ impl Failure {
     /// A failure without a response, named by its root cause.
     pub fn caused_by(error: impl Error + 'static) -> Self {
         let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-        Self { code: 0, message: chain.last().map(ToString::to_string).unwrap_or_default() }
+        let message = match chain.last().map(ToString::to_string).unwrap_or_default() {
+            // rustls's words for a server that has died.
+            cause if cause.contains("close_notify") => "the connection was closed".into(),
+            cause => cause,
+        };
+        Self { code: 0, message }
     }
 }
 

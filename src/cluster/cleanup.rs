@@ -34,7 +34,7 @@ pub async fn cleanup(config: &Config, dry_run: bool) -> anyhow::Result<()> {
         .with_context(|| format!("cannot use the cluster at {}", connection.server))?;
     say(&format!("cleaning up the cluster at {}", connection.server));
     let mut sweep = Sweep { config, connection, dry_run, removed: 0, failed: 0 };
-    sweep.leases().await;
+    let held = sweep.leases().await;
     for scope in config.scopes() {
         sweep.objects(Kind::DnsRecord, scope).await;
         if config.is_primary() {
@@ -44,6 +44,9 @@ pub async fn cleanup(config: &Config, dry_run: bool) -> anyhow::Result<()> {
         sweep.events(scope).await;
     }
     sweep.mention_stored_records().await;
+    for place in held {
+        say(&format!("warning: a zonelet holds the Lease {place}; while it runs, it writes again"));
+    }
     let Sweep { removed, failed, .. } = sweep;
     anyhow::ensure!(failed == 0, "{failed} steps failed; fix the causes above and run it again");
     say(&match (removed, dry_run) {
@@ -113,7 +116,8 @@ impl Sweep<'_> {
     }
 
     /// The install's Lease, which lies in a namespace that the user of a laptop need not know.
-    async fn leases(&mut self) {
+    /// Returns the places of those that are held.
+    async fn leases(&mut self) -> Vec<String> {
         let root = "/apis/coordination.k8s.io/v1";
         let leases = match self.labelled(&format!("{root}/leases")).await {
             Err(failure) if failure.code == FORBIDDEN => {
@@ -122,6 +126,7 @@ impl Sweep<'_> {
             }
             everywhere => everywhere,
         };
+        let mut held = Vec::new();
         for lease in self.or_leave("Leases", leases) {
             let (spec, place) = (&lease["spec"], place(&lease));
             if lease["metadata"]["name"] != lease_name(self.config) {
@@ -132,12 +137,11 @@ impl Sweep<'_> {
             let is_recent =
                 |time| Timestamp::now().duration_since(time).unsigned_abs() < LEASE_DURATION;
             if spec["holderIdentity"].is_string() && renewed.is_some_and(is_recent) {
-                say(&format!(
-                    "warning: a zonelet holds the Lease {place}; while it runs, it writes again"
-                ));
+                held.push(place);
             }
             self.delete("Lease", root, "leases", &lease).await;
         }
+        held
     }
 
     async fn events(&mut self, scope: Option<&str>) {

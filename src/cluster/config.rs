@@ -62,6 +62,20 @@ impl Config {
         self.enabled
     }
 
+    /// The settings that are valid, but have no effect.
+    pub fn warnings(&self) -> impl Iterator<Item = &'static str> {
+        let (is_read, balances) = (self.enabled, !self.load_balancer_addresses.is_empty());
+        let all = [
+            (self.context.is_some() && !is_read, "--context has no effect without --kubernetes"),
+            (balances && !is_read, "--load-balancer-address has no effect without --kubernetes"),
+            (
+                balances && is_read && self.write == Write::Off,
+                "--load-balancer-address has no effect with --write off",
+            ),
+        ];
+        all.into_iter().filter_map(|(applies, text)| applies.then_some(text))
+    }
+
     /// The namespaces to watch, each once. `None` stands for all.
     pub(super) fn scopes(&self) -> Vec<Option<&str>> {
         let mut scopes: Vec<_> = self.namespaces.iter().map(|name| Some(name.as_str())).collect();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use super::api::Failure;
 use super::config::{Config, Write};
 
 /// Short, so that an API server that has come back is found soon.
@@ -20,6 +21,8 @@ pub struct Connection {
     pub namespace: String,
     /// What `--write` came to.
     pub may_write: bool,
+    /// Whether `auto` let it write from outside a pod. It then yields to an install in the cluster.
+    pub(super) is_guest: bool,
     /// The API server's URL.
     pub(super) server: String,
     /// What `--write` came to and why, for people.
@@ -42,7 +45,8 @@ impl Connection {
         let namespace = settings.default_namespace.clone();
         let client = kube::Client::try_from(settings)
             .with_context(|| format!("cannot use the credentials for {server}"))?;
-        Ok(Self { client, namespace, may_write, server, write_choice })
+        let is_guest = config.write == Write::Auto && !in_pod;
+        Ok(Self { client, namespace, may_write, is_guest, server, write_choice })
     }
 }
 
@@ -52,13 +56,14 @@ async fn credentials(config: &Config) -> anyhow::Result<(kube::Config, bool)> {
     let at_home = std::env::home_dir().map(|home| home.join(".kube/config"));
     let Some(path) = named.map(Into::into).or(at_home.filter(|path| path.exists())) else {
         anyhow::ensure!(config.context.is_none(), "--context needs a kubeconfig; set KUBECONFIG");
-        let settings = kube::Config::incluster().context(
+        let settings = kube::Config::incluster().ok().context(
             "found no cluster: KUBECONFIG is unset, ~/.kube/config is missing, and this is not a \
              pod with a service account; set KUBECONFIG, or use --manifests",
         )?;
         return Ok((settings, true));
     };
     let kubeconfig = Kubeconfig::read()
+        .map_err(Failure::caused_by)
         .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
     let contexts: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.clone()).collect();
     let options = KubeConfigOptions { context: config.context.clone(), ..Default::default() };

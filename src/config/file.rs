@@ -51,7 +51,12 @@ impl ConfigFile {
             let lowered = typed.map(|typed| value.replace(typed, &typed.to_ascii_lowercase()));
             match lowered.filter(|lowered| lowered != value && tries_left > 0) {
                 Some(lowered) => self.text.replace_range(span, &lowered),
-                None => return Err(self.error_at(span.start, &reword(message))),
+                None => {
+                    let before = self.text.get(..span.start).unwrap_or_default();
+                    let key =
+                        before.rsplit('\n').next().unwrap_or_default().trim_end_matches(['=', ' ']);
+                    return Err(self.error_at(span.start, &reword(message, key.trim())));
+                }
             }
             tries_left -= 1;
         }
@@ -82,12 +87,21 @@ impl ConfigFile {
 }
 
 /// Puts serde's messages into the words of a config file, with the likely fix.
-fn reword(message: &str) -> String {
+fn reword(message: &str, key: &str) -> String {
     let message = message.trim().replace('\n', "; ");
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     let what = match message.split(" `").next() {
         Some("unknown field") => "key",
         Some("unknown variant") => "value",
+        _ if key == "zone" => {
+            return "write zones = [\"...\"], or a [[zone]] table with a name".into();
+        }
+        _ if key == "http" && message.contains("boolean") => {
+            return "http takes an address, or \"off\"".into();
+        }
+        _ if let Some((found, _)) = message.split_once(", expected u") => {
+            return format!("{found}; write a whole number without quotes, and a ttl in seconds");
+        }
         _ if message.ends_with("expected a sequence") => {
             return format!("{message}; put it in a list, as [\"...\"]");
         }

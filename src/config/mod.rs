@@ -13,6 +13,7 @@ use serde::Deserialize;
 pub use self::flags::{Flags, Loaded};
 use self::zones::ZoneTable;
 use crate::answer::Responder;
+use crate::diagnostic::Diagnostic;
 use crate::files::ZoneFile;
 use crate::name::Name;
 pub use crate::values::{Address, Http, Network, Time, Upstream};
@@ -170,6 +171,14 @@ impl Config {
             version: self.version.clone(),
             forward_for: forward_for.map(|network| network.0).collect(),
         }
+    }
+
+    /// The settings that are valid, but have no effect.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let texts = self.zone_warnings();
+        #[cfg(feature = "kubernetes")]
+        let texts = texts.chain(self.kubernetes.warnings().map(String::from));
+        texts.map(|text| Diagnostic::warning("config", text)).collect()
     }
 
     /// Makes relative paths start from the config file's folder.

@@ -83,6 +83,13 @@ pub(super) fn wildcard_among(zones: &[Name]) -> Option<String> {
 }
 
 impl Config {
+    pub(super) fn zone_warnings(&self) -> impl Iterator<Item = String> {
+        let tables = self.zone_tables.iter().map(toml::Spanned::get_ref);
+        let idle = tables.filter(|table| table.fall_through && self.forward.is_empty());
+        let why = "has fall-through, but nothing to fall through to; set --forward";
+        idle.map(move |table| format!("zone {} {why}", table.name.host()))
+    }
+
     /// `chosen` is what flags say about synthesis. It beats the file, so a zone that only the file
     /// synthesizes is then left out, rather than served empty.
     pub(super) fn settings(

@@ -35,7 +35,10 @@ impl Keyring {
     fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let statements = bind_syntax::read(path)?;
         if statements.is_empty() {
-            return Err(Diagnostic::error(path.display(), format!("it holds no {KEY_FORM}")));
+            return Err(Diagnostic::error(
+                path.display(),
+                format!("it holds no key; expected {KEY_FORM}"),
+            ));
         }
         for statement in &statements {
             let error = |(line, why)| Diagnostic::error(path.display(), why).at_line(line);

@@ -37,7 +37,7 @@ impl Metrics {
         };
         Self {
             api_requests: tally("api_requests", "status", "Requests to the PowerDNS API"),
-            updates: tally("updates", "rcode", "RFC 2136 updates"),
+            updates: tally("updates", "code", "RFC 2136 updates"),
             transfers: tally("transfers", "outcome", "AXFR and IXFR requests"),
             notifies: tally("notifies", "outcome", "NOTIFY messages to secondaries"),
             tsig_failures: tally("tsig_failures", "error", "Requests whose signature failed"),

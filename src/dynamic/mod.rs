@@ -44,11 +44,12 @@ pub fn check(config: &Config, store: &Store, watches_cluster: bool) -> Vec<Diagn
         Ok(keyring) => keyring.check_references(config),
         Err(error) => vec![error],
     };
-    let by_default = || storage::state_folder().ok().filter(|_| !watches_cluster);
-    if let Some(folder) = config.data_dir.clone().or_else(by_default).filter(|_| config.has_keys())
-    {
-        found.extend(storage::inspect(&folder, store).err());
-    }
+    found.extend(storage::folder(config, watches_cluster).and_then(
+        |folder| match config.has_keys() {
+            true => storage::inspect(&folder, store).err(),
+            false => storage::warn_of_no_key(&folder),
+        },
+    ));
     found
 }
 
@@ -90,6 +91,8 @@ pub async fn start(
     context: &Context,
     cluster: Cluster,
 ) -> anyhow::Result<Started> {
+    let unused = storage::folder(config, cluster.is_some()).filter(|_| !config.has_keys());
+    unused.and_then(|folder| storage::warn_of_no_key(&folder)).inspect(Diagnostic::log);
     if !config.has_keys() && config.allow_transfer.is_empty() && config.notify.is_empty() {
         return Ok(Started { router: api::turned_off(), privileged: None });
     }

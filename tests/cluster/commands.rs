@@ -124,6 +124,19 @@ fn the_doctor_names_missing_crds_and_a_cluster_that_is_down() {
 }
 
 #[test]
+fn check_warns_of_settings_that_have_no_effect() {
+    for (flags, warning) in [
+        ("--context kind", "--context has no effect without --kubernetes"),
+        ("--load-balancer-address ::1", "has no effect without --kubernetes"),
+        ("--load-balancer-address ::1 --kubernetes --write off", "no effect with --write off"),
+    ] {
+        let ran = support::run(support::zonelet().arg("check").args(flags.split(' ')));
+        assert_contains(&ran.stderr, warning);
+        assert_contains(&ran.stdout, "1 warning");
+    }
+}
+
+#[test]
 fn a_cluster_that_cannot_be_found_is_a_start_up_error_with_its_fix() {
     let kubeconfig = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&kubeconfig, "contexts: [{name: kind-lab, context: {cluster: lab}}]").unwrap();

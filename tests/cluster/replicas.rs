@@ -48,6 +48,20 @@ fn all_replicas_serve_one_writes_and_another_takes_over() {
 }
 
 #[test]
+fn a_laptop_leaves_the_writing_to_an_install_in_the_cluster() {
+    let Some(lab) = Lab::shared() else { return };
+    let as_admin = lab.cluster.kubeconfig();
+    let laptop = Zonelet::spawn(lab.command("").env("KUBECONFIG", as_admin)).ready();
+    eventually_eq(true, || leads(&laptop));
+    let mut install = lab.serve("--write on");
+    laptop.process.wait_for_log(&format!("the zonelet in the namespace {} writes", lab.namespace));
+    eventually_eq([false, true], || [leads(&laptop), leads(&install)]);
+    install.process.terminate();
+    time_to_write(&lab, "a");
+    assert!(leads(&laptop));
+}
+
+#[test]
 fn installs_with_other_types_or_classes_write_side_by_side() {
     let Some(lab) = Lab::shared() else { return };
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);

@@ -157,3 +157,15 @@ fn bad_values_are_named() {
         Some(())
     });
 }
+
+#[test]
+fn the_tag_may_be_a_digest() {
+    unless_skipped(|| {
+        for (tag, image) in [("sha256:ab", "dns@sha256:ab"), ("1@sha256:ab", "dns:1@sha256:ab")] {
+            let values = json!({"image": {"repository": "dns", "tag": tag}});
+            let release = Release::render("zonelet", "dns", &values)?;
+            assert_eq!(release.pod_template()["spec"]["containers"][0]["image"], image);
+        }
+        Some(())
+    });
+}

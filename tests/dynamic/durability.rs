@@ -42,6 +42,9 @@ fn everything_comes_back_after_a_restart() {
     assert_eq!(mode & 0o077, 0);
     drop(server);
 
+    let keyless = Zonelet::serve(["--data-dir".into(), folder.path("data")]);
+    keyless.process.wait_for_log("its records are served only while there is a key");
+
     // A zone that leaves the config keeps its records for when it returns.
     let config = fs::read(folder.path("zonelet.toml")).unwrap();
     folder.write("zonelet.toml", "");

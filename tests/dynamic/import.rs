@@ -178,6 +178,20 @@ fn the_bind_backend_becomes_zone_files() {
 }
 
 #[test]
+fn a_server_that_keeps_no_metadata_or_keys_is_read_through_its_api() {
+    let (theirs, folder) = (Folder::new(), Folder::new());
+    let zone = theirs.write("db.a", ZONE_FILE);
+    let named =
+        theirs.write("named.conf", format!("zone \"a.test\" {{ type master; file {zone:?}; }};"));
+    let settings = format!("launch=bind\nbind-config={}", named.display());
+    let Some(powerdns) = PowerDns::with(theirs, &settings) else { return };
+    let mut command = import(format!("http://{}", powerdns.api.0), &folder);
+    let report = succeed(command.env("PDNS_AUTH_API_KEY", API_KEY));
+    assert_contains(&report, "the TSIG keys: the API does not show any");
+    assert_eq!(serve_imported(&folder).short("ns.a.test", "A"), "10.9.9.9");
+}
+
+#[test]
 fn settings_are_translated_or_listed() {
     let folder = Folder::new();
     let rows = "PRAGMA foreign_keys = 0;
@@ -244,6 +258,7 @@ fn a_wrong_source_is_named_and_nothing_is_written() {
         ("", "launches no backend"),
         ("launch=\"bind\"", "pdns.conf:1) has quotes"),
         ("launch=bind\nSQLite format 3", "pdns.conf:2: error: this is not a PowerDNS setting"),
+        ("SQLite format 3\0", "give this file with --database"),
         ("launch=bind\nlocal-port=dns", "pdns.conf:2) must be a port number"),
         ("launch=bind\nbind-config=loop.conf", "does a file include itself"),
         ("launch=gsqlite3\ngsqlite3-database=loop.conf", "cannot be read as PowerDNS's database"),
@@ -252,6 +267,7 @@ fn a_wrong_source_is_named_and_nothing_is_written() {
         assert_contains(&ran.stderr, expected);
         assert!(ran.code == Some(1) && !folder.path("out").exists());
     }
+    assert_contains(&run(&mut import("127.0.0.1:1", &folder)).stderr, "as http://HOST:PORT");
 }
 
 #[test]

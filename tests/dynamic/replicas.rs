@@ -188,7 +188,8 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
 fn missing_rights_and_write_off_are_explained() {
     let Some(cluster) = Cluster::shared() else { return };
     let site = Site::without_rights(cluster, "rights");
-    let (_server, api) = site.replica();
+    let (server, api) = site.replica();
+    server.process.wait_for_log("the API's tsigkeys routes are off");
     let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
     assert_contains(&api.try_patch("lab.test", &set).text, "grant that right, or use --data-dir");
     site.grant_rights();

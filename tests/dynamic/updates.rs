@@ -23,7 +23,7 @@ fn every_algorithm_works_over_udp_and_tcp() {
             assert_eq!(server.short(&name, "A"), "10.0.0.1");
         }
     }
-    assert_contains(&server.get("/metrics").1, "zonelet_updates_total{rcode=\"NOERROR\"} 12");
+    assert_contains(&server.get("/metrics").1, "zonelet_updates_total{code=\"NOERROR\"} 12");
 }
 
 #[test]

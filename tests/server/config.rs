@@ -68,6 +68,9 @@ fn a_mistake_is_named_with_its_line_and_the_fix() {
             "no form that can spell",
         ),
         ("http = 'off", 1, "expected"),
+        ("http = false", 1, "an address, or \"off\""),
+        ("zone = 'lab'", 1, "write zones = ["),
+        ("[[zone]]\nname = 'nip.io'\nttl = '5m'", 3, "a ttl in seconds"),
     ] {
         let path = files.write("z.toml", text);
         for command in ["check", "serve"] {

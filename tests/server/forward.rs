@@ -99,6 +99,18 @@ fn a_zone_that_falls_through_hides_only_its_own_hosts() {
         assert_eq!(resolve(&server, name, rtype), answer, "{name} {rtype}");
     }
     assert_eq!(resolve(&server, "big.real.example", "A").split(' ').count(), 200);
+    for (question, code) in
+        [("www.real.example", "FORWARDED"), ("app.real.example&type=AAAA", "NOERROR")]
+    {
+        let explained = server.get(&format!("/admin/explain?name={question}")).1;
+        assert_contains(&explained, &format!(r#""code":"{code}""#));
+    }
+    let unasked = exchange_udp(server.dns, &question("other.example", "A").to_vec().unwrap());
+    assert_contains(&String::from_utf8_lossy(&unasked.unwrap()), "recursion was not asked for");
+
+    let alone = run(zonelet().args(["check", "--config", &config]));
+    assert_contains(&alone.stderr, "nothing to fall through to; set --forward");
+    assert_eq!(alone.stdout, "ok: 3 zones, 9 records, 1 warning\n");
 }
 
 #[test]

@@ -28,7 +28,10 @@ fn lab(files: &Files) -> Zonelet {
     ];
     let zone = files.zone("lab", "db A 10.0.0.7\nwww CNAME x.apps\nsub NS ns.example.");
     let spelled = files.zone("g.10.0.0.1.nip.io", "* CNAME db.lab.\napp TXT t");
+    let config = "[[zone]]\nname = 'dotted.test'\nsynthesize = true\nforms = ['dotted']";
     Zonelet::serve([
+        "--config",
+        &files.write("z.toml", config),
         "--zone-file",
         &format!("{zone},{spelled}"),
         "--manifests",
@@ -80,6 +83,11 @@ fn explain_names_the_rule_the_source_and_the_losers() {
         ("x.sub.lab", &["sub.lab is delegated", "lab.zone:7"]),
         ("app.g.10.0.0.1.nip.io", &["it spells 10.0.0.1", "holds records inherits no CNAME"]),
         ("a\\!b.lab", &["a\\!b.lab. A: NXDOMAIN"]),
+        ("192.0.2.10 ptr", &["10.2.0.192.in-addr.arpa"]),
+        (
+            "0a000001.dotted.test",
+            &["it spells 10.0.0.1, but in a form that the zone's forms leave"],
+        ),
         ("app10.0.0.1.nip.io", &["put it directly left of nip.io"]),
     ] {
         let output = explain(arguments);
@@ -105,6 +113,7 @@ fn wait_outlasts_a_missing_server_and_a_wrong_value() {
         command.args(["wait", "--server", &address]).args(arguments.split(' '));
         command
     };
+    assert_contains(&run(&mut wait("db.lab --timeout 0")).stderr, "start zonelet, or set --server");
     let mut waiting = Process::spawn(&mut wait("db.lab --value 10.0.0.8"));
     let zone = files.zone("lab", "db A 10.0.0.7\ndb TXT \"two words\"\nwww CNAME DB");
     let _server = Zonelet::serve(["--listen", &address, "--zone-file", &zone]);
@@ -115,7 +124,7 @@ fn wait_outlasts_a_missing_server_and_a_wrong_value() {
     let briefly = |arguments: &str, timeout| {
         eventually("a reply in time", || {
             let ran = run(wait(arguments).args(["--timeout", timeout]));
-            if ran.stderr.contains("was: no reply") { Err(ran) } else { Ok(ran) }
+            if ran.stderr.contains("no reply from") { Err(ran) } else { Ok(ran) }
         })
     };
     assert_eq!(briefly("db.lab", "0").code, Some(0));

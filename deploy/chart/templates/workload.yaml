@@ -74,7 +74,8 @@ spec:
         {{- end }}
       containers:
         - name: zonelet
-          image: {{ printf "%s:%s" $v.image.repository ($v.image.tag | default .Chart.AppVersion) | quote }}
+          {{- $separator := ternary "@" ":" (hasPrefix "sha256:" $v.image.tag) }}
+          image: {{ print $v.image.repository $separator ($v.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
           args: [serve]
           {{- /* As a variable, it also reaches `kubectl exec ... /zonelet doctor`. */}}

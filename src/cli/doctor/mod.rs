@@ -64,10 +64,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let checks = crate::cluster::doctor(&config.kubernetes, config.dynamic.stores_in_cluster());
         findings.extend(runtime.block_on(checks));
     } else {
-        findings.push(Finding::ok(
-            "cluster",
-            "not checked; add --kubernetes to check access, rights and CRDs",
-        ));
+        let message = "add --kubernetes to check access, rights and CRDs";
+        findings.push(Finding { level: Level::Skipped, ..Finding::ok("cluster", message) });
     }
     findings.extend(runtime.block_on(target.check(status.is_some())));
     runtime.shutdown_background();
@@ -84,6 +82,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn print(finding: &Finding) {
     let level = match finding.level {
         Level::Ok => "ok",
+        #[cfg(feature = "kubernetes")]
+        Level::Skipped => "skipped",
         Level::Warning => "warning",
         Level::Problem => "PROBLEM",
     };

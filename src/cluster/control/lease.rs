@@ -3,7 +3,7 @@
 //! A Lease counts as run out when it has not changed for its duration by this replica's own
 //! clock, so the replicas' clocks need not agree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use data_encoding::HEXLOWER;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{Api, PostParams};
+use kube::api::{Api, ListParams, PostParams};
 use sha2::{Digest, Sha256};
 
 use super::writer::Writer;
@@ -53,7 +53,8 @@ pub(super) fn contend(
         namespace: connection.namespace.clone(),
         name: lease_name(&view.config),
         identity: format!("{host}_{:08x}", fastrand::u32(..)),
-        seen: None,
+        everywhere: connection.is_guest.then(|| Api::all(view.client.clone())),
+        seen: BTreeMap::new(),
         has_held: false,
     };
     let (health, stopping) = (context.health.clone(), context.stopping.clone());
@@ -73,10 +74,20 @@ struct Candidate {
     namespace: String,
     name: String,
     identity: String,
-    /// The Lease's resource version, and since when it has had it.
-    seen: Option<(Option<String>, Instant)>,
+    /// For a guest, which looks for a Lease of the same name in the other namespaces too.
+    everywhere: Option<Api<Lease>>,
+    /// By namespace, a Lease's resource version and since when it has had it.
+    seen: BTreeMap<String, (Option<String>, Instant)>,
     /// Whether the Lease may name this replica.
     has_held: bool,
+}
+
+/// Who holds the Lease.
+enum Holder {
+    This,
+    Replica,
+    /// An install in this other namespace, which does the same work.
+    Install(String),
 }
 
 impl Candidate {
@@ -89,14 +100,21 @@ impl Candidate {
             let was_leading = writer.is_leading();
             failures = if result.is_ok() { 0 } else { failures + 1 };
             let (pause, news) = match result {
-                Ok(true) => {
+                Ok(Holder::This) => {
                     writer.lead_until(Some(began + TENURE));
                     if !was_leading {
                         view.review(&*view.catalog.lock().await);
                     }
                     (RENEW_EVERY, Ok(format!("this replica holds {lease}, and writes")))
                 }
-                Ok(false) => {
+                Ok(Holder::Install(namespace)) => {
+                    writer.lead_until(None);
+                    let news = format!(
+                        "the zonelet in the namespace {namespace} writes; this one only serves"
+                    );
+                    (RENEW_EVERY, Ok(news))
+                }
+                Ok(Holder::Replica) => {
                     writer.lead_until(None);
                     (LOOK_EVERY, Ok(format!("another replica holds {lease}; this one only serves")))
                 }
@@ -129,21 +147,22 @@ impl Candidate {
     }
 
     /// Takes or renews the Lease, unless another holds it.
-    async fn try_to_hold(&mut self) -> Result<bool, Failure> {
+    async fn try_to_hold(&mut self) -> Result<Holder, Failure> {
+        if let Some(namespace) = self.other_install().await {
+            return Ok(Holder::Install(namespace));
+        }
         let found = api::within(REQUEST_TIMEOUT, self.leases.get_opt(&self.name)).await?;
         let exists = found.is_some();
         let mut lease = found.unwrap_or_default();
-        let version = lease.metadata.resource_version.clone();
-        let since = self.seen.take().filter(|(seen, _)| *seen == version).map(|(_, since)| since);
-        let since = self.seen.insert((version, since.unwrap_or_else(Instant::now))).1;
+        let is_held = self.is_held(&lease);
 
         let now = Some(MicroTime(Timestamp::now()));
         let spec = lease.spec.get_or_insert_default();
         let holder = spec.holder_identity.replace(self.identity.clone()).unwrap_or_default();
         if holder != self.identity {
-            if !holder.is_empty() && since.elapsed() < LEASE_DURATION {
+            if is_held {
                 self.has_held = false;
-                return Ok(false);
+                return Ok(Holder::Replica);
             }
             spec.acquire_time.clone_from(&now);
             spec.lease_transitions =
@@ -163,9 +182,33 @@ impl Candidate {
             false => api::within(REQUEST_TIMEOUT, self.leases.create(&params, &lease)).await,
         };
         match written {
-            Err(failure) if failure.code == CONFLICT => Ok(false),
-            other => other.map(|_| true),
+            Err(failure) if failure.code == CONFLICT => Ok(Holder::Replica),
+            other => other.map(|_| Holder::This),
         }
+    }
+
+    /// The namespace of an install that this one would only fight with. It takes the right to
+    /// list Leases everywhere, which a laptop's kubeconfig usually has.
+    async fn other_install(&mut self) -> Option<String> {
+        let named = ListParams::default().fields(&format!("metadata.name={}", self.name));
+        let listed = api::within(REQUEST_TIMEOUT, self.everywhere.as_ref()?.list(&named)).await;
+        self.everywhere.take_if(|_| listed.as_ref().is_err_and(|it| it.code == FORBIDDEN));
+        let mut others = listed.ok()?.items;
+        others.retain(|lease| lease.metadata.namespace.as_ref() != Some(&self.namespace));
+        others.retain(|lease| self.is_held(lease));
+        others.pop()?.metadata.namespace
+    }
+
+    /// Whether a Lease names a holder, and has not run out.
+    fn is_held(&mut self, Lease { metadata, spec }: &Lease) -> bool {
+        let fresh = (metadata.resource_version.clone(), Instant::now());
+        let namespace = metadata.namespace.clone().unwrap_or_default();
+        let seen = self.seen.entry(namespace).or_insert_with(|| fresh.clone());
+        if seen.0 != fresh.0 {
+            *seen = fresh;
+        }
+        let holder = spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
+        holder.is_some_and(|holder| !holder.is_empty()) && seen.1.elapsed() < LEASE_DURATION
     }
 
     /// If this fails, the Lease runs out by itself.

@@ -26,6 +26,13 @@ const KEYS: [(Annotation, &str); 7] = [
     (Annotation::GatewayHostnameSource, "gateway-hostname-source"),
 ];
 
+impl Annotation {
+    /// Its name, less the prefix.
+    pub fn key(self) -> &'static str {
+        KEYS.iter().find(|(which, _)| *which == self).map_or("", |(_, key)| key)
+    }
+}
+
 /// Those of an object's annotations that zonelet knows.
 #[derive(Debug, Clone)]
 pub(in crate::cluster) struct Annotations(Box<[(Annotation, Box<str>)]>);

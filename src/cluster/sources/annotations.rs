@@ -32,8 +32,7 @@ impl Reading<'_> {
             Some("annotation-only") => Some(HostSource::Annotation),
             Some(other) => {
                 self.invalid(&format!(
-                    "the hostname-source annotation must be defined-hosts-only or \
-                     annotation-only, not {other:?}"
+                    "the {} annotation must be defined-hosts-only or annotation-only, not {other:?}", which.key()
                 ));
                 None
             }

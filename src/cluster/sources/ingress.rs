@@ -19,8 +19,9 @@ pub(super) fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>
         if counts {
             reading.lead(host, &targets, ttl);
         } else {
-            let why = "has this host, but its ingress-hostname-source annotation leaves it out";
-            reading.note(host, why);
+            let fault = if source.is_some() { "leaves it out" } else { "is invalid" };
+            let why = format!("has this host, but its ingress-hostname-source annotation {fault}");
+            reading.note(host, &why);
         }
     }
     reading.respect_controller(annotations);

@@ -73,6 +73,12 @@ pub fn import(args: ImportArgs) -> anyhow::Result<()> {
 
 fn read_files(args: &ImportArgs, installation: &mut Installation) -> anyhow::Result<Settings> {
     let source = Path::new(&args.source);
+    if !source.exists() {
+        bail!(
+            "{} does not exist; name pdns.conf, or a server as http://HOST:PORT",
+            source.display()
+        );
+    }
     let path = if source.is_dir() { source.join("pdns.conf") } else { source.to_owned() };
     let mut settings = Settings::read(&path, &mut installation.left_out)?;
     let launched = settings.list("launch", "");

@@ -54,6 +54,10 @@ impl Settings {
     fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let text = text_file::read_to_string(path, MAX_FILE)
             .map_err(|why| Diagnostic::error(path.display(), format!("cannot be read: {why}")))?;
+        if text.starts_with("SQLite format") {
+            let why = "this is a database; name pdns.conf, and give this file with --database";
+            return Err(Diagnostic::error(path.display(), why));
+        }
         let text = text.replace("\r\n", "\n");
         let mut lines = (1..).zip(text.split(['\n', '\r']));
         while let Some((number, first)) = lines.next() {

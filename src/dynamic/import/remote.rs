@@ -13,8 +13,16 @@ const MAX_RESPONSE: u64 = 512 << 20;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} gave the status 500; PowerDNS's log says why")]
-struct ServerError(String);
+#[error("{url} gave the status {status}; is this PowerDNS's API? If so, its log says why")]
+struct Refusal {
+    url: String,
+    status: u16,
+}
+
+/// Whether the API answered, but has no such thing or failed to show it.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|Refusal { status, .. }| matches!(status, 404 | 500))
+}
 
 struct Server<'a> {
     agent: ureq::Agent,
@@ -30,8 +38,7 @@ impl Server<'_> {
         match response.status().as_u16() {
             200 => {}
             401 => bail!("{} does not take the API key", self.base),
-            500 => return Err(ServerError(url).into()),
-            status => bail!("{url} gave the status {status}; is this PowerDNS's API?"),
+            status => return Err(Refusal { url, status }.into()),
         }
         let body = response.body_mut().with_config().limit(MAX_RESPONSE).read_json();
         body.with_context(|| format!("{url} gave no JSON of at most {} MiB", MAX_RESPONSE >> 20))
@@ -41,6 +48,23 @@ impl Server<'_> {
         match self.get(path)? {
             Value::Array(items) => Ok(items),
             _ => bail!("{} gave no list of {path}; is this PowerDNS's API?", self.base),
+        }
+    }
+
+    /// A list that not every backend keeps: `bind` without its database has no metadata or keys.
+    fn optional_list(
+        &self,
+        path: &str,
+        what: &str,
+        installation: &mut Installation,
+    ) -> anyhow::Result<Vec<Value>> {
+        match self.list(path) {
+            Err(why) if is_refusal(&why) => {
+                installation
+                    .leave_out(what, "the API does not show any; the backend may keep none");
+                Ok(Vec::new())
+            }
+            listed => listed,
         }
     }
 }
@@ -63,7 +87,7 @@ pub fn read(url: &str, key: &str, installation: &mut Installation) -> anyhow::Re
     for summary in server.list("zones")? {
         let path = format!("zones/{}", text(&summary["id"]));
         let zone = match server.get(&path) {
-            Err(why) if why.is::<ServerError>() => {
+            Err(why) if is_refusal(&why) => {
                 let why = "PowerDNS fails to show it, as it does if a record is malformed; run \
                            pdnsutil check-zone, or import the database";
                 installation.leave_out(format!("the zone {}", text(&summary["name"])), why);
@@ -71,13 +95,15 @@ pub fn read(url: &str, key: &str, installation: &mut Installation) -> anyhow::Re
             }
             zone => zone?,
         };
-        let zone = read_zone(&zone, &server.list(&format!("{path}/metadata"))?);
+        let what = format!("the metadata of {}", text(&summary["name"]));
+        let metadata = server.optional_list(&format!("{path}/metadata"), &what, installation)?;
+        let zone = read_zone(&zone, &metadata);
         if let Some(catalog) = summary["catalog"].as_str().filter(|catalog| !catalog.is_empty()) {
             installation.note_catalog(&zone.name, catalog);
         }
         installation.add_zone(zone);
     }
-    for summary in server.list("tsigkeys")? {
+    for summary in server.optional_list("tsigkeys", "the TSIG keys", installation)? {
         let key = server.get(&format!("tsigkeys/{}", text(&summary["id"])))?;
         installation.add_key(&text(&key["name"]), &text(&key["algorithm"]), &text(&key["key"]));
     }

@@ -112,6 +112,15 @@ pub fn create(folder: &Path, state: &State) -> Fallible<()> {
     Ok(())
 }
 
+/// Says that a folder's records are not served, if it has any. It opens nothing.
+pub fn warn_of_no_key(folder: &Path) -> Option<Diagnostic> {
+    let why = "its records are served only while there is a key; set ZONELET_API_KEY, \
+               --api-key-file or --tsig-key-file";
+    Some(folder.join(FILE))
+        .filter(|path| path.exists())
+        .map(|path| Diagnostic::warning(path.display(), why))
+}
+
 /// Gives the store what the folder holds, from a copy in memory, since opening a database writes
 /// to it. A folder that a server is using is passed over.
 pub fn inspect(folder: &Path, store: &Store) -> Result<(), Diagnostic> {

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio_util::task::TaskTracker;
 
 use self::disk::Disk;
-pub use self::disk::{create, inspect};
+pub use self::disk::{create, inspect, warn_of_no_key};
 use self::published::Published;
 use super::metrics::Metrics;
 use super::model::State;
@@ -165,8 +165,13 @@ fn check_limits(old: &State, new: &State) -> Result<(), StorageError> {
     Err(StorageError::Refused(format!("at most {limit} {what} can be stored; delete one first")))
 }
 
+/// The folder that written records are kept in, or would be with a key.
+pub fn folder(config: &Config, watches_cluster: bool) -> Option<PathBuf> {
+    config.data_dir.clone().or_else(|| state_folder().ok().filter(|_| !watches_cluster))
+}
+
 /// systemd's `StateDirectory=`, else that of the XDG base directory specification.
-pub fn state_folder() -> anyhow::Result<PathBuf> {
+fn state_folder() -> anyhow::Result<PathBuf> {
     let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     path("STATE_DIRECTORY")
         .or_else(|| Some(path("XDG_STATE_HOME")?.join("zonelet")))

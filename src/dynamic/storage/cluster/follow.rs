@@ -17,6 +17,9 @@ use crate::health::Source;
 const WATCH_SECONDS: u32 = 60;
 const MAX_RETRY: Duration = Duration::from_secs(4);
 
+const NO_SECRET: &str = "the API's tsigkeys routes are off, for lack of rights on the Secret \
+                         zonelet-tsig-keys; records and key files do not need them";
+
 struct Follower {
     objects: Arc<Objects>,
     shelf: Shelf,
@@ -27,7 +30,7 @@ struct Follower {
 /// Follows one kind of object for as long as the server runs.
 pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
     let mut follower = Follower { objects, shelf, source, has_loaded: false };
-    let (mut failures, mut was_forbidden) = (0_u32, false);
+    let (mut failures, mut was_forbidden, mut is_off) = (0_u32, false, false);
     loop {
         let started = Instant::now();
         if let Err(failure) = follower.list_and_watch().await {
@@ -36,8 +39,17 @@ pub async fn follow(objects: Arc<Objects>, shelf: Shelf, source: Source) {
                 await_start(&follower.objects.connection.client).await;
                 continue;
             }
-            let (source, cause) = (&follower.source, follower.objects.failed(failure).to_string());
-            let is_news = if is_forbidden { source.off(&cause) } else { source.failing(&cause) };
+            let source = &follower.source;
+            let cause = match shelf {
+                Shelf::Keys if is_forbidden => NO_SECRET.into(),
+                _ => follower.objects.failed(failure).to_string(),
+            };
+            // A source that is off holds nothing that could go stale.
+            let is_news = match is_forbidden {
+                true => source.off(&cause),
+                false => (follower.has_loaded || !is_off) && source.failing(&cause),
+            };
+            is_off |= is_forbidden;
             if is_news {
                 tracing::warn!("{}", Printable(&cause));
             }
