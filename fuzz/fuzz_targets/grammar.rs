@@ -2,7 +2,7 @@
 #![no_main]
 
 use zonelet::internals::name::Name;
-use zonelet::internals::synthesis::{Reverse, Spelling, Synthesis};
+use zonelet::internals::synthesis::{Spelling, Synthesis};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let synthesis = Synthesis::new("z".parse().unwrap());
@@ -18,7 +18,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(longer) = name.child("1") {
         assert_eq!(synthesis.read(longer.wire()), spelling);
     }
-    let reverse = Reverse { network: spelled.address.into(), target: synthesis.clone() };
-    let back = synthesis.read(reverse.name_of(spelled.address).unwrap().wire());
+    let back = synthesis.read(synthesis.name_of(spelled.address).unwrap().wire());
     assert!(matches!(back, Spelling::Address(again) if again.address == spelled.address));
 });

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::lab::{Api, Folder, SECRET, replace, start};
+use crate::lab::{Api, Folder, SECRET, delete, replace, start};
 use crate::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, update};
 use crate::support::{
     Process, Zonelet, assert_contains, eventually_eq, program, run, skip, succeed, zonelet,
@@ -216,6 +216,33 @@ fn format_1_is_read_and_a_later_one_is_refused() {
     drop(server);
     write_with_version(2);
     assert_refuses_to_start(&folder, "it has format 2, and this release reads format 1");
+}
+
+/// Unlike the test above, this also notices if redb stops reading its own earlier files.
+#[test]
+fn a_file_of_the_first_release_opens_whole() {
+    let folder = Folder::with_config("");
+    folder.write("data/records.redb", include_bytes!("../data/format-1.redb"));
+    let server = folder.serve();
+    let api = Api(server.http);
+    assert_eq!(server.short("a!b.lab.test", "A"), "10.0.0.1");
+    assert_eq!(server.short("w.a.test", "TXT"), "on");
+    assert_eq!(api.get("tsigkeys/old")["key"], SECRET);
+    let zone = api.get("zones/a.test");
+    let settings = ["kind", "account", "soa_edit_api", "master_tsig_key_ids", "serial"];
+    assert_eq!(
+        json!(settings.map(|key| &zone[key])),
+        json!(["Master", "me", "INCREASE", ["old."], 1])
+    );
+    let text = json!({
+        "name": "w.a.test.", "type": "TXT", "ttl": 7,
+        "records": [{"content": "\"on\"", "disabled": false}, {"content": "\"off\"", "disabled": true}],
+        "comments": [{"content": "why", "account": "who", "modified_at": 1}],
+    });
+    assert_eq!(zone["rrsets"][2], text);
+    api.patch("lab.test", &[delete(r"a\!b.lab.test.", "A")]);
+    drop(server);
+    assert_eq!(folder.serve().short("a!b.lab.test", "A"), "NXDOMAIN");
 }
 
 #[test]
