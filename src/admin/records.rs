@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::name::{self, Name};
+use crate::name::Name;
 use crate::rdata;
 use crate::record_type::RecordType;
 use crate::store::{Set, Store, Verdict, Zone};
@@ -70,7 +70,7 @@ pub(super) fn page(store: &Store, search: &Search) -> Page {
 
 fn searchable<'a>(name: &[u8], set: Set<'_>, text: &'a mut String) -> &'a str {
     text.clear();
-    _ = write!(text, "{} {}", name::Text(name), set.rtype());
+    _ = write!(text, "{} {}", Name::from_wire(name), set.rtype());
     for value in set.values() {
         _ = write!(text, " {}", rdata::to_text(set.rtype(), value));
     }

@@ -38,7 +38,8 @@ impl Authority {
     /// # Errors
     ///
     /// If something cannot be read, or if the records would not be served: outside every zone,
-    /// say, or beside a CNAME. Nothing changes then.
+    /// say, or beside a CNAME. The name then keeps the records that it had. An NS or DNAME record
+    /// is no error for hiding the names below it.
     pub fn set<V: fmt::Display>(
         &self,
         name: &str,

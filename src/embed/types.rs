@@ -17,7 +17,7 @@ pub enum Error {
     /// A name, type, value or zone could not be read.
     #[error("{0}")]
     Invalid(String),
-    /// The records would not be served, or would displace others on their name. Nothing was changed.
+    /// The records would not be served, or would displace others on their name, and were not set.
     #[error("{0}")]
     NotServed(String),
     /// A socket or a thread could not be had.

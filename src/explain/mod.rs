@@ -56,7 +56,7 @@ pub fn explain(context: &Context, name: &Name, rtype: RecordType) -> Explanation
         next = outcome.filter(|_| steps.len() < MAX_CHAIN).and_then(|o| alias_target(&name, o));
         steps.push(step(context, &snapshot, &name, rtype, outcome));
     }
-    let is_forwarded = steps.first().is_some_and(|step| step.rule == "forwarded");
+    let is_forwarded = steps.last().is_some_and(|step| step.rule == "forwarded");
     Explanation {
         name: name.clone(),
         r#type: rtype.to_string(),

@@ -192,8 +192,11 @@ fn missing_rights_and_write_off_are_explained() {
     server.process.wait_for_log("the API's tsigkeys routes are off");
     let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
     assert_contains(&api.try_patch("lab.test", &set).text, "grant that right, or use --data-dir");
+    let transfer = || send_signed(server.dns, &transfer_query("lab.test")).unwrap();
+    assert_eq!(transfer(), SERVFAIL);
     site.grant_rights();
     eventually_eq(204, || api.try_patch("lab.test", &set).status);
+    eventually_eq(NOERROR, transfer);
 
     let reader = site.spawn(&["--write", "off"]).ready();
     assert_eq!(reader.short("w.lab.test", "A"), "10.0.0.1");

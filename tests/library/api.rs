@@ -54,7 +54,7 @@ fn a_refused_change_says_why_and_changes_nothing() {
 }
 
 #[test]
-fn a_delegation_takes_a_ds_record_and_hides_nothing_unasked() {
+fn a_delegation_takes_a_ds_record_but_no_address_on_its_name() {
     let zones = Builder::new().zone("test").build().unwrap();
     zones.set("sub.test", "A", ["10.0.0.1"]).unwrap();
     let delegate = || zones.set("sub.test", "NS", ["ns.example"]);

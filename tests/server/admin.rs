@@ -66,17 +66,18 @@ fn idle_connections_do_not_shut_probes_out() {
 #[test]
 fn records_are_paged_and_searched() {
     let files = Files::new();
-    let zone = files.zone("lab", "$GENERATE 100-219 h$ A 10.0.0.$\nmail MX 1 h100");
+    let zone = files.zone("lab", "$GENERATE 100-219 h$ A 10.0.0.$\nmail MX 1 h100\nm+x TXT t");
     let server = Zonelet::serve(["--no-synthesize", "--zone-file", &zone]);
     let page = |query: &str| {
         serde_json::from_str::<Value>(&server.get(&format!("/admin/records?{query}")).1).unwrap()
     };
     let last = page("page=99");
-    assert_eq!([&last["total"], &last["page"], &last["pages"]], [124, 2, 3]);
+    assert_eq!([&last["total"], &last["page"], &last["pages"]], [125, 2, 3]);
     assert_eq!(last["sets"][0]["name"], "h198.lab.");
     let found = page("search=H100");
     assert_eq!([&found["sets"][0]["name"], &found["sets"][1]["name"]], ["h100.lab.", "mail.lab."]);
     assert_eq!(found["sets"][1]["sources"][0], format!("zone file {zone}:6"));
+    assert_eq!(page("search=m%5C%2Bx")["sets"][0]["name"], r"m\+x.lab.");
     assert_eq!(server.get("/admin/explain?name=a..b").0, 400);
 }
 

@@ -46,6 +46,7 @@ fn other_names_go_upstream_and_aliases_are_followed() {
     assert_eq!(resolve(&server, "www.real.example", "A"), "192.0.2.1");
     assert_eq!(resolve(&server, "out.lab", "A"), "192.0.2.1 www.real.example.");
     assert_eq!(resolve(&server, "gone.lab", "A"), "NXDOMAIN");
+    assert_contains(&server.get("/admin/explain?name=gone.lab").1, r#""code":"FORWARDED""#);
     assert_eq!(resolve(&server, "no.lab", "A"), "NXDOMAIN");
 
     let big = ask(server.dns, &recursive("BIG.real.example", "A")).unwrap();

@@ -148,7 +148,7 @@ impl Candidate {
 
     /// Takes or renews the Lease, unless another holds it.
     async fn try_to_hold(&mut self) -> Result<Holder, Failure> {
-        if let Some(namespace) = self.other_install().await {
+        if let Some(namespace) = self.other_install().await? {
             return Ok(Holder::Install(namespace));
         }
         let found = api::within(REQUEST_TIMEOUT, self.leases.get_opt(&self.name)).await?;
@@ -189,14 +189,16 @@ impl Candidate {
 
     /// The namespace of an install that this one would only fight with. It takes the right to
     /// list Leases everywhere, which a laptop's kubeconfig usually has.
-    async fn other_install(&mut self) -> Option<String> {
+    async fn other_install(&mut self) -> Result<Option<String>, Failure> {
+        let Some(everywhere) = &self.everywhere else { return Ok(None) };
         let named = ListParams::default().fields(&format!("metadata.name={}", self.name));
-        let listed = api::within(REQUEST_TIMEOUT, self.everywhere.as_ref()?.list(&named)).await;
-        self.everywhere.take_if(|_| listed.as_ref().is_err_and(|it| it.code == FORBIDDEN));
-        let mut others = listed.ok()?.items;
+        let mut others = match api::within(REQUEST_TIMEOUT, everywhere.list(&named)).await {
+            Err(failure) if failure.code == FORBIDDEN => return Ok(None),
+            listed => listed?.items,
+        };
         others.retain(|lease| lease.metadata.namespace.as_ref() != Some(&self.namespace));
         others.retain(|lease| self.is_held(lease));
-        others.pop()?.metadata.namespace
+        Ok(others.pop().and_then(|lease| lease.metadata.namespace))
     }
 
     /// Whether a Lease names a holder, and has not run out.

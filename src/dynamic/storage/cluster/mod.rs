@@ -7,6 +7,8 @@ mod follow;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -53,6 +55,8 @@ pub struct Objects {
     /// The objects that have been damaged for as long as this replica has known them. It is apart
     /// from `known`, whose lock waits for the API server.
     unread: ArcSwap<BTreeSet<String>>,
+    /// Until the ConfigMaps have been listed once, any zone may have one.
+    has_listed_zones: AtomicBool,
 }
 
 impl Scope {
@@ -89,8 +93,8 @@ impl Objects {
         context: &Context,
     ) -> Arc<Self> {
         tracing::info!("written records are kept in the namespace {}", connection.namespace);
-        let (known, unread) = Default::default();
-        let objects = Arc::new(Self { connection, published, known, unread });
+        let (known, unread, has_listed_zones) = Default::default();
+        let objects = Arc::new(Self { connection, published, known, unread, has_listed_zones });
         for (shelf, name) in [(Shelf::Zones, "written records"), (Shelf::Keys, "TSIG keys")] {
             tokio::spawn(follow::follow(objects.clone(), shelf, context.health.register(name)));
         }
@@ -102,9 +106,10 @@ impl Objects {
         Api::namespaced_with(client.clone(), namespace, &shelf.resource())
     }
 
-    /// Whether a zone has written records that this replica has never been able to read.
+    /// Whether a zone may have written records that this replica has never been able to read.
     pub fn lacks(&self, apex: &Name) -> bool {
-        self.unread.load().contains(&format::object_name(apex))
+        !self.has_listed_zones.load(Acquire)
+            || self.unread.load().contains(&format::object_name(apex))
     }
 
     /// Reads what other replicas have written.
@@ -232,6 +237,7 @@ impl Objects {
         for name in stale {
             self.fetch(known, shelf, &name).await?;
         }
+        self.has_listed_zones.fetch_or(shelf == Shelf::Zones, Release);
         Ok(list.metadata.resource_version.unwrap_or_default())
     }
 
