@@ -50,7 +50,7 @@ impl Snapshot {
     }
 
     /// Loads what the lookups of these names will read from large zone files, so that their cache
-    /// misses overlap. It changes no answer. With 100,000 names it saves 4 % of a query's cost.
+    /// misses overlap. It changes no answer. With 100,000 names it saves 3 % of a query's cost.
     pub fn prefetch<'a>(&self, names: impl Iterator<Item = &'a [u8]>) {
         if !self.has_large_file {
             return;
