@@ -49,10 +49,11 @@ pub async fn cleanup(config: &Config, dry_run: bool) -> anyhow::Result<()> {
     }
     let Sweep { removed, failed, .. } = sweep;
     anyhow::ensure!(failed == 0, "{failed} steps failed; fix the causes above and run it again");
+    let objects = if removed == 1 { "object" } else { "objects" };
     say(&match (removed, dry_run) {
         (0, _) => "found nothing to remove".into(),
-        (_, true) => format!("would clean {removed} objects; nothing was changed"),
-        (_, false) => format!("cleaned {removed} objects"),
+        (_, true) => format!("would clean {removed} {objects}; nothing was changed"),
+        (_, false) => format!("cleaned {removed} {objects}"),
     });
     Ok(())
 }
