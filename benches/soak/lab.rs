@@ -31,11 +31,12 @@ pub struct Lab {
 }
 
 impl Replica {
-    /// Resident KiB and open descriptors.
+    /// KiB of heap and stacks, and open descriptors. Pages of the program's file are left out,
+    /// since the kernel drops and reloads them at will.
     pub fn usage(&self) -> (usize, usize) {
         let id = self.running.lock().unwrap().as_ref().unwrap().process.id();
         let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-        let resident = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+        let resident = status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap();
         (resident.parse().unwrap(), std::fs::read_dir(format!("/proc/{id}/fd")).unwrap().count())
     }
 }

@@ -170,7 +170,7 @@ fn settled(count: impl Fn() -> usize) -> usize {
 
 /// Prints the samples, and returns whether they are flat.
 fn report_usage(samples: &[(f64, [(usize, usize); 2])]) -> bool {
-    println!("\n| minute | MiB resident | descriptors |\n|---|---|---|");
+    println!("\n| minute | MiB of heap and stacks | descriptors |\n|---|---|---|");
     for (minute, [one, other]) in samples {
         let mebibytes = |kibibytes: usize| kibibytes as f64 / 1024.0;
         println!(
