@@ -3,6 +3,7 @@
 mod check;
 mod doctor;
 mod explain;
+mod heap;
 mod logging;
 mod reload;
 mod remote;

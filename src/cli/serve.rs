@@ -25,6 +25,7 @@ const MAX_PRIVILEGED: usize = 128;
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn run(flags: Flags) -> anyhow::Result<()> {
+    super::heap::share_between_threads();
     let loaded = flags.load()?;
     logging::start(&loaded.config.log);
     loaded.config.warnings().iter().for_each(Diagnostic::log);
