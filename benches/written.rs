@@ -4,8 +4,6 @@
 //! `cargo bench --bench written -- [NAMES]`
 #![allow(dead_code, reason = "it uses a part of the tests' helpers")]
 
-#[path = "../tests/support/cluster.rs"]
-mod cluster;
 #[path = "../tests/dynamic/lab.rs"]
 mod lab;
 #[path = "../tests/dynamic/signing.rs"]
@@ -17,11 +15,11 @@ mod support;
 
 use std::time::{Duration, Instant};
 
-use self::cluster::Cluster;
 use self::lab::{Api, replace};
 use self::signing::{NOERROR, send_signed, update};
 use self::site::Site;
 use self::support::Zonelet;
+use self::support::cluster::Cluster;
 
 const BATCH: usize = 10_000;
 const WRITES: usize = 1000;
@@ -33,7 +31,7 @@ fn main() {
         return;
     }
     on_disk(arguments.iter().find_map(|text| text.parse().ok()).unwrap_or(1_000_000));
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     for (namespace, names) in [("small", 10_000), ("large", 100_000), ("full", 400_000)] {
         in_cluster(&Site::new(&cluster, namespace), names);
     }

@@ -2,14 +2,12 @@
 //! exactly what the binary has.
 #![cfg(all(feature = "cli", feature = "kubernetes", feature = "tls"))]
 
-mod support;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support::*;
+use crate::support::*;
 
 /// The pages that hold the tables of settings and metrics.
 const REFERENCE: [&str; 3] = ["docs/reference.md", "docs/kubernetes.md", "docs/updates.md"];
@@ -58,9 +56,9 @@ fn flags_in(text: &str) -> BTreeSet<String> {
 }
 
 /// Runs `check` on a config in a folder that holds the files which the examples name.
-fn check_config(text: &str) -> Option<Ran> {
+fn check_config(text: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
-    let mut openssl = Command::new(program("openssl")?);
+    let mut openssl = Command::new(program("openssl"));
     let request = "req -x509 -newkey ed25519 -nodes -subj /CN=dns -keyout tls.key -out tls.crt";
     succeed(openssl.args(request.split(' ')).current_dir(&folder));
     for file in text.split('"').filter(|word| word.ends_with(".key") && *word != "tls.key") {
@@ -78,12 +76,13 @@ fn check_config(text: &str) -> Option<Ran> {
     )
     .unwrap();
     fs::write(folder.path().join("zonelet.toml"), text).unwrap();
-    Some(run(zonelet().args(["check", "--config", "zonelet.toml"]).current_dir(&folder)))
+    run(zonelet().args(["check", "--config", "zonelet.toml"]).current_dir(&folder))
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn the_demo_gives_the_readmes_answers() {
-    let Some(dig) = program("dig") else { return };
+    let dig = program("dig");
     let server = Zonelet::spawn(
         Zonelet::command().args(["--config", "config/demo.toml"]).current_dir(repository("")),
     )
@@ -116,7 +115,7 @@ fn every_config_that_is_shown_passes_check() {
         [annotated, switched_on].map(|text| (repository(path), text))
     });
     for (page, config) in blocks("toml").into_iter().chain(own) {
-        let Some(ran) = check_config(&config) else { return };
+        let ran = check_config(&config);
         assert_eq!(ran.code, Some(0), "{}:\n{config}\n{}", page.display(), ran.stderr);
     }
 }
@@ -127,7 +126,7 @@ fn every_manifest_and_chart_value_that_is_shown_loads() {
         let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
         fs::write(&file, &yaml).unwrap();
         let ran = if page.ends_with("deploy.md") {
-            let Some(helm) = program("helm") else { continue };
+            let helm = program("helm");
             run(Command::new(helm)
                 .arg("template")
                 .arg(repository("deploy/chart"))
@@ -151,7 +150,7 @@ fn the_reference_has_each_flag_and_no_other() {
 fn the_reference_and_the_annotated_config_have_each_key() {
     let (documented, annotated) = (tabled(2), read("config/zonelet.toml"));
     for section in SECTIONS {
-        let Some(ran) = check_config(&format!("{section}\nqqqqqqqq = 1")) else { return };
+        let ran = check_config(&format!("{section}\nqqqqqqqq = 1"));
         let keys = ran.stderr.split("here it can be ").nth(1).unwrap().lines().next().unwrap();
         let is_section = |key: &&str| {
             SECTIONS
@@ -186,18 +185,24 @@ fn the_manual_has_each_chart_value_and_no_other() {
 fn the_reference_has_each_command() {
     let (help, documented) = (succeed(zonelet().arg("--help")), read("docs/reference.md"));
     let listed = help.split("Commands:\n").nth(1).unwrap().split("\n  help").next().unwrap();
-    for command in listed.lines().filter_map(|line| line.get(2..)?.split(' ').next()) {
-        assert_contains(&documented, &format!("`{command}"));
-    }
+    let commands = listed.lines().filter_map(|line| line.get(2..)?.split(' ').next());
+    let real = BTreeSet::from_iter(commands.filter(|command| !command.is_empty()));
+    let table =
+        documented.split("| command | does |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let cells = table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+    let usages = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+    assert_eq!(BTreeSet::from_iter(usages.filter_map(|usage| usage.split(' ').next())), real);
 }
 
 #[test]
 fn each_flag_of_the_first_release_is_still_taken() {
     for line in read("tests/data/flags-0.1.0.txt").lines() {
         let (command, flags) = line.split_once(' ').unwrap();
+        succeed(zonelet().args([command, "--help"]));
         for flag in flags.split(' ') {
-            let ran = run(zonelet().args([command, &format!("{flag}=1"), "--help"]));
-            assert!(!ran.stderr.contains("unexpected argument"), "{command} {flag}");
+            let ran = run(zonelet().args([command, flag, "--qqqq"]));
+            let is_refused = ran.stderr.contains(&format!("unexpected argument '{flag}'"));
+            assert!(ran.code == Some(1) && !is_refused, "{command} {flag}");
         }
     }
 }

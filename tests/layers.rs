@@ -11,7 +11,7 @@ type Module = Vec<String>;
 fn modules(folder: &Path, parent: &[String], found: &mut BTreeMap<Module, String>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let stem = path.file_stem().unwrap().to_str().unwrap();
-        let own = (!["mod", "lib"].contains(&stem)).then(|| stem.to_owned());
+        let own = (!["mod", "lib", "main"].contains(&stem)).then(|| stem.to_owned());
         let module: Module = parent.iter().cloned().chain(own).collect();
         if path.is_dir() {
             modules(&path, &module, found);
@@ -107,7 +107,7 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
     ];
     let place =
         |module: &Module| order.iter().position(|top| Some(*top) == module.first().map(|it| &**it));
-    for (module, code) in sources().iter().filter(|(it, _)| !it.is_empty() && it[0] != "main") {
+    for (module, code) in sources().iter().filter(|(it, _)| !it.is_empty() && it[0] != "bin") {
         assert!(place(module).is_some(), "{module:?} has no place in the order");
         for path in paths(module, code) {
             assert!(place(&path) <= place(module), "{module:?} uses {path:?}");

@@ -2,8 +2,6 @@
 //! a test program of its own.
 #![cfg(all(target_os = "linux", feature = "cli", feature = "kubernetes", feature = "tls"))]
 
-#[path = "support/cluster.rs"]
-mod cluster;
 mod support;
 
 use std::path::Path;
@@ -48,9 +46,7 @@ fn with_every_local_part(folder: &Path) -> Builder {
 
 #[test]
 fn a_hundred_servers_leave_no_task_thread_socket_watch_or_lease() {
-    let (Some(openssl), Some(cluster)) = (program("openssl"), cluster::Cluster::start()) else {
-        return;
-    };
+    let (openssl, cluster) = (program("openssl"), support::cluster::Cluster::start());
     let folder = tempfile::tempdir().unwrap();
     let request = "req -x509 -newkey ed25519 -nodes -subj /CN=dns -keyout tls.key -out tls.crt";
     succeed(Command::new(openssl).args(request.split(' ')).current_dir(&folder));

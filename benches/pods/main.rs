@@ -24,7 +24,7 @@ fn main() {
     if !std::env::args().any(|argument| argument == "--bench") {
         return;
     }
-    let Some(lab) = Lab::start(1, "10.96") else { return };
+    let lab = Lab::start(1);
     let (source, program) = (repository("benches/pods/lookups.c"), lab.path("lookups"));
     succeed(Command::new("gcc").args(["-O2", "-static", "-o"]).arg(&program).arg(source));
     let copy_to = |pod| {

@@ -2,8 +2,6 @@
 //!
 //! `cargo bench --bench scale -- [--mirrors | --records] [SIZE...]`
 
-#[path = "../../tests/support/cluster.rs"]
-mod cluster;
 mod probe;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -13,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use self::cluster::Cluster;
+use self::support::cluster::Cluster;
 use self::support::{Zonelet, eventually_eq, repository};
 
 const INGRESSES: &str = "/apis/networking.k8s.io/v1/namespaces/default/ingresses";
@@ -33,7 +31,7 @@ fn main() {
         sizes = vec![10, 1_000, 10_000];
     }
     sizes.sort();
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     if arguments.iter().any(|argument| argument == "--records") {
         return converge(&cluster);
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::cluster::Cluster;
+use crate::support::cluster::Cluster;
 use crate::support::{PATIENCE, Zonelet};
 use crate::{INGRESSES, host, set_address};
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, path_of};
 use crate::model::{Model, NAMES, Source};
 use crate::replica::{PLANTED_LEAK, REPORT_FILE};
+use crate::support::cluster::{Cluster, path_of};
 use crate::support::*;
 
 const API_KEY: &str = "soak";
@@ -43,7 +43,7 @@ impl Replica {
 }
 
 impl Lab {
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         let replica = |()| {
             let [dns, http] = [(); 2].map(|()| (Ipv4Addr::LOCALHOST, free_port()).into());
             Replica {
@@ -56,8 +56,8 @@ impl Lab {
         };
         let lab = Self {
             replicas: [(); 2].map(replica),
-            nsupdate: program("nsupdate")?,
-            cluster: Cluster::start()?,
+            nsupdate: program("nsupdate"),
+            cluster: Cluster::start(),
             model: Model::new(),
             folder: tempfile::tempdir().unwrap(),
         };
@@ -69,7 +69,7 @@ impl Lab {
         );
         lab.write_zone_file();
         lab.replicas.iter().for_each(|replica| lab.restart(replica));
-        Some(lab)
+        lab
     }
 
     /// Kills the replica with SIGKILL if it runs, and starts it again.

@@ -3,8 +3,6 @@
 //!
 //! Kills fill the first half. The second half shows whether a process that lives on grows.
 
-#[path = "../../tests/support/cluster.rs"]
-mod cluster;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -43,7 +41,7 @@ fn main() -> ExitCode {
         return replica::run(report.into());
     }
     let minutes = std::env::args().nth(1).and_then(|text| text.parse().ok()).unwrap_or(20);
-    let Some(lab) = Lab::start() else { return ExitCode::FAILURE };
+    let lab = Lab::start();
     let (lab, length) = (&lab, Duration::from_mins(minutes));
     let end = Instant::now() + length;
 

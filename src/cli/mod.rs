@@ -26,8 +26,6 @@ mod reload;
 mod remote;
 mod route;
 mod serve;
-#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-mod static_glibc;
 mod trust_anchor;
 mod user_files;
 mod wait;
@@ -45,12 +43,9 @@ use crate::text::diagnostic::Diagnostic;
 #[derive(Parser)]
 #[command(name = "zonelet", version, max_term_width = 100)]
 enum Command {
-    /// Make names work in a cluster's pods, on its nodes and on this host
     #[cfg(feature = "kubernetes")]
-    Install(install::Args),
-    /// Undo all that `install` did
-    #[cfg(feature = "kubernetes")]
-    Uninstall(install::Options),
+    #[command(flatten)]
+    Setup(install::Command),
     /// Run the server
     Serve(Flags),
     /// Validate the config, zone files and manifests that `serve` would read
@@ -87,10 +82,6 @@ enum Command {
     /// Keep a machine's resolver pointed at zonelet until stopped; `install` sets this up
     #[command(subcommand)]
     Route(route::Args),
-    /// The server that `install` runs on this host
-    #[cfg(feature = "kubernetes")]
-    #[command(hide = true)]
-    Follow(install::follow::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -112,8 +103,6 @@ fn show_only(flag: clap::Arg, shown: &str) -> clap::Arg {
 
 /// The whole of the `zonelet` binary.
 pub fn main() -> ExitCode {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    static_glibc::use_only_built_in_lookups();
     let command = match Command::try_parse() {
         Ok(command) => command,
         Err(error) => {
@@ -168,11 +157,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             runtime()?.block_on(cleanup::cleanup(&config.kubernetes, dry_run))?;
         }
         #[cfg(feature = "kubernetes")]
-        Command::Install(args) => install::install(&args)?,
-        #[cfg(feature = "kubernetes")]
-        Command::Uninstall(options) => install::uninstall(&options)?,
-        #[cfg(feature = "kubernetes")]
-        Command::Follow(args) => install::follow::run(args)?,
+        Command::Setup(command) => return install::run(command),
         Command::Route(args) => {
             logging::start(&Default::default())?;
             runtime()?.block_on(route::run(&args))?;

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{FINALIZER, Lab, With, balancer, endpoint, ingress, object, record, service};
+use super::lab::{FINALIZER, Lab, With, balancer, endpoint, ingress, object, record, service};
 use crate::support::{self, Zonelet, assert_contains, eventually_eq};
 
 #[test]
 fn cleanup_undoes_what_zonelet_wrote_and_only_that() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);
     let held = |name, finalizer: &str| named(name).with("metadata.finalizers", json!([finalizer]));
     let written = [
@@ -66,7 +66,7 @@ fn cleanup_undoes_what_zonelet_wrote_and_only_that() {
 
 #[test]
 fn cleanup_works_with_the_rights_of_the_server() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.1"]));
     let mut server = lab.serve("");
     lab.ready(&path);
@@ -89,7 +89,7 @@ fn findings(lab: &Lab<'_>, check: &str) -> Vec<Value> {
 
 #[test]
 fn the_doctors_fix_grants_the_rights_that_are_missing() {
-    let Some(documented) = Lab::shared() else { return };
+    let documented = Lab::shared();
     assert_eq!(findings(&documented, "rights")[0]["level"], "ok");
 
     let lab = Lab::without_rights(documented.cluster);
@@ -102,7 +102,7 @@ fn the_doctors_fix_grants_the_rights_that_are_missing() {
     let fix = lacking["fix"].as_str().unwrap();
     std::fs::write(&pasted, String::from_iter(fix.lines().map(|line| format!("    {line}\n"))))
         .unwrap();
-    let Some(mut kubectl) = lab.cluster.kubectl() else { return };
+    let mut kubectl = lab.cluster.kubectl();
     support::succeed(kubectl.args(["create", "-f"]).arg(pasted.path()));
     eventually_eq("ok", || findings(&lab, "rights")[0]["level"].clone());
     let _server = lab.serve("");
@@ -111,8 +111,8 @@ fn the_doctors_fix_grants_the_rights_that_are_missing() {
 
 #[test]
 fn the_doctor_only_warns_of_rights_that_few_objects_need() {
-    let Some(shared) = Lab::shared() else { return };
-    let (lab, mut rules) = (Lab::without_rights(shared.cluster), crate::lab::documented_rules());
+    let shared = Lab::shared();
+    let (lab, mut rules) = (Lab::without_rights(shared.cluster), super::lab::documented_rules());
     rules.as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "nodes");
     lab.grant(&lab.namespace, &rules);
     let lacking = &findings(&lab, "rights")[0];
@@ -122,7 +122,7 @@ fn the_doctor_only_warns_of_rights_that_few_objects_need() {
 
 #[test]
 fn the_doctor_names_missing_crds_and_a_cluster_that_is_down() {
-    let Some(cluster) = crate::cluster::Cluster::start() else { return };
+    let cluster = crate::support::cluster::Cluster::start();
     let lab = Lab::within(&cluster);
     let crds = findings(&lab, "crds");
     assert_eq!(Vec::from_iter(crds.iter().map(|finding| &finding["level"])), ["ok"]);

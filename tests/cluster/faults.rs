@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{Lab, With, documented_rules, ingress, record};
+use super::lab::{Lab, With, documented_rules, ingress, record};
+use crate::support::cluster::Cluster;
 use crate::support::{PATIENCE, Zonelet, assert_contains, eventually, eventually_eq, repository};
 
 const PROMISE: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ fn await_retries(lab: &Lab<'_>, plural: &str) {
 
 #[test]
 fn a_crd_may_come_late_hold_nonsense_and_go_again() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let lab = Lab::within(&cluster);
     lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
     let server = lab.serve("");
@@ -81,7 +81,7 @@ fn a_crd_may_come_late_hold_nonsense_and_go_again() {
 
 #[test]
 fn a_403_turns_off_one_source_until_the_right_is_granted() {
-    let Some(shared) = Lab::shared() else { return };
+    let shared = Lab::shared();
     let lab = Lab::without_rights(shared.cluster);
     lab.grant(&lab.namespace, &rules_without(&["ingresses", "leases"]));
     lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
@@ -103,7 +103,7 @@ fn a_403_turns_off_one_source_until_the_right_is_granted() {
 
 #[test]
 fn a_refused_write_is_logged_once_and_made_up_for() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.grant(&lab.namespace, &rules_without(&["dnsrecords/status"]));
     let server = lab.serve("");
     let path = lab.apply(record("a", "a.lab.test", "A", &["192.0.2.2"]));
@@ -118,7 +118,7 @@ fn a_refused_write_is_logged_once_and_made_up_for() {
 
 #[test]
 fn answers_outlast_the_api_server_and_catch_up_whole() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
     let lab = Lab::within(&cluster);
     // More than one page, so that a list can be half done.
@@ -192,7 +192,7 @@ fn answers_outlast_the_api_server_and_catch_up_whole() {
 
 #[test]
 fn a_list_without_a_watch_does_not_count_as_recovery() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let mut rules = rules_without(&["ingresses"]);
     let only_list =
         json!({"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"], "verbs": ["list"]});
@@ -207,7 +207,7 @@ fn a_list_without_a_watch_does_not_count_as_recovery() {
 
 #[test]
 fn a_deeply_nested_object_is_read_like_any_other() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let deep = (0..300).fold(json!(1), |inner, _| json!({"a": inner}));
     let record = record("deep", "deep.lab.test", "A", &["192.0.2.1"]);
     lab.apply(record.with("spec.providerConfig", deep));

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{Lab, With, explain, object, ttl};
+use super::lab::{Lab, With, explain, object, ttl};
+use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, assert_contains};
 
 const VERSION: &str = "gateway.networking.k8s.io/v1";
@@ -29,7 +29,7 @@ fn route(kind: &str, name: &str, hosts: &[&str], parents: Value) -> Value {
 
 #[test]
 fn hosts_are_what_route_and_listener_have_in_common() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let listeners = json!([
         {"name": "web", "port": 80, "protocol": "HTTP", "hostname": "*.web.lab.test"},
         {"name": "one", "port": 81, "protocol": "HTTP", "hostname": "one.lab.test"},
@@ -73,7 +73,7 @@ fn hosts_are_what_route_and_listener_have_in_common() {
 
 #[test]
 fn a_route_follows_its_gateways_and_their_acceptance() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     let open = |name, address| {
         gateway(name, json!([{"name": "l", "port": 80, "protocol": "HTTP"}]), address)
@@ -101,11 +101,11 @@ fn a_route_follows_its_gateways_and_their_acceptance() {
 
 #[test]
 fn listeners_admit_namespaces_in_a_cluster_that_serves_only_older_versions() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     for (plural, version) in
         [("gateways", "v1beta1"), ("httproutes", "v1beta1"), ("tlsroutes", "v1alpha2")]
     {
-        let mut crd = crate::cluster::crd(plural);
+        let mut crd = crate::support::cluster::crd(plural);
         let mut versions = crd["spec"]["versions"].as_array().unwrap().iter();
         let only = versions.find(|it| it["name"] == version).unwrap().clone();
         crd["spec"]["versions"] =
@@ -150,7 +150,7 @@ fn listeners_admit_namespaces_in_a_cluster_that_serves_only_older_versions() {
 
 #[test]
 fn tcp_and_udp_routes_listener_sets_and_gateways_give_names() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     cluster.install_crds("gateways httproutes tcproutes udproutes listenersets");
     let lab = Lab::within(&cluster);
     let listeners = json!([{"name": "db", "port": 5432, "protocol": "TCP"}]);

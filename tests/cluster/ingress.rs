@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::lab::{Lab, With, explain, ingress, record, service, ttl};
+use super::lab::{Lab, With, explain, ingress, record, service, ttl};
 use crate::support::{Zonelet, assert_contains};
 
 #[test]
 fn hosts_resolve_with_the_status_follow_it_and_vanish_with_it() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("--zone domain.com");
     let hosts = ["gitpod.domain.com", "*.gitpod.domain.com", "", "*.ws.gitpod.domain.com"];
     let gitpod = |targets| {
@@ -48,7 +48,7 @@ fn hosts_resolve_with_the_status_follow_it_and_vanish_with_it() {
 
 #[test]
 fn annotations_work_under_both_prefixes() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let named = |name: &str| ingress(name, &[&format!("{name}.lab.test")], &["192.0.2.1"]);
     let old = json!({
         "external-dns.alpha.kubernetes.io/hostname": " Extra.Lab.Test. ,, badhost!,more.lab.test",
@@ -101,7 +101,7 @@ fn annotations_work_under_both_prefixes() {
 
 #[test]
 fn filters_by_class_label_and_namespace_say_what_they_leave_out() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let (listed, unlisted) = (lab.neighbour(), lab.neighbour());
     let named = |name: &str| {
         let object = ingress(name, &[&format!("{name}.lab.test")], &["192.0.2.1"]);
@@ -138,7 +138,7 @@ fn filters_by_class_label_and_namespace_say_what_they_leave_out() {
 
 #[test]
 fn a_zone_admits_only_its_namespaces() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let other = lab.neighbour();
     let config = tempfile::NamedTempFile::new().unwrap();
     let text = format!("[[zone]]\nname = 'own.test'\nnamespaces = ['{}']\n", lab.namespace);
@@ -155,7 +155,7 @@ fn a_zone_admits_only_its_namespaces() {
 
 #[test]
 fn the_fallback_address_stands_in_until_there_is_one() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress("new", &["new.lab.test", "a.10.0.0.1.nip.io"], &[]));
     lab.apply(ingress("kind", &["kind.lab.test"], &["localhost"]));
     let server = lab.serve("--fallback-address 172.17.0.1");
@@ -170,7 +170,7 @@ fn the_fallback_address_stands_in_until_there_is_one() {
 
 #[test]
 fn the_localhost_address_follows_a_service_and_replaces_only_loopback() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress(
         "new",
         &["a.127.0.0.1.nip.io", "*.w.127.0.0.1.nip.io", "a.10.0.0.1.nip.io"],
@@ -214,7 +214,7 @@ fn the_localhost_address_follows_a_service_and_replaces_only_loopback() {
 
 #[test]
 fn each_cause_gives_one_event_across_changes_and_restarts() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(record("taken", "taken.lab.test", "A", &["192.0.2.9"]));
     let hosts = ["shop.example.org", "taken.lab.test", "app.10.0.0.1.nip.io", "fine.lab.test"];
     let shop = |targets| ingress("shop", &hosts, targets).annotated("ttl", "soon\n\u{1b}[31m");
@@ -238,7 +238,7 @@ fn each_cause_gives_one_event_across_changes_and_restarts() {
 
 #[test]
 fn an_event_that_expires_is_made_again_while_its_cause_lasts() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress("web", &["web.example.org"], &["192.0.2.1"]));
     let _server = lab.serve("");
     let event = lab.event("web OutsideZones");

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::support::cluster::Cluster;
 use crate::support::{self, Ran, Zonelet, eventually, eventually_eq};
 
 pub const FINALIZER: &str = "extensions.gardener.cloud/dnsrecord";
@@ -28,14 +28,14 @@ pub struct Lab<'a> {
 
 impl Lab<'static> {
     /// A lab in the shared cluster, which has the usual CRDs.
-    pub fn shared() -> Option<Self> {
+    pub fn shared() -> Self {
         static INSTALL: Once = Once::new();
-        let cluster = Cluster::shared()?;
+        let cluster = Cluster::shared();
         INSTALL.call_once(|| {
             cluster
                 .install_crds("gateways httproutes grpcroutes tlsroutes dnsrecords dnsendpoints");
         });
-        Some(Self::within(cluster))
+        Self::within(cluster)
     }
 }
 

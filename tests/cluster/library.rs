@@ -2,26 +2,16 @@
 
 use std::process::Command;
 
-use crate::cluster::{ADMIN, Cluster};
-use crate::lab::{Lab, ingress, record};
+use super::lab::{Lab, ingress, record};
+use crate::support::cluster::{ADMIN, Cluster};
 use crate::support::{Process, assert_contains, eventually_eq, repository, short, succeed};
-
-fn cargo(arguments: &str) -> String {
-    let mut command = Command::new(env!("CARGO"));
-    // Cargo sets these for a test. ring's build script follows them, and so all above it would be rebuilt.
-    for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            command.env_remove(&name);
-        }
-    }
-    succeed(command.args(arguments.split(' ')).arg("--locked").current_dir(repository("")))
-}
 
 #[test]
 fn the_kubernetes_feature_needs_no_command_line() {
+    let arguments =
+        "tree --edges normal --prefix none --no-default-features --features kubernetes --locked";
     let tree =
-        cargo("tree --edges normal --prefix none --no-default-features --features kubernetes");
+        succeed(Command::new(env!("CARGO")).args(arguments.split(' ')).current_dir(repository("")));
     assert_contains(&tree, "\nkube v");
     for unwanted in ["clap", "axum", "redb", "rusqlite", "toml"] {
         assert!(!tree.contains(&format!("\n{unwanted} v")), "{unwanted} is in:\n{tree}");
@@ -30,19 +20,18 @@ fn the_kubernetes_feature_needs_no_command_line() {
 
 #[test]
 fn the_operator_example_serves_hosts_and_brings_a_record_to_succeeded() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     cluster.install_crds("dnsrecords");
     let lab = Lab::without_rights(&cluster);
     lab.apply(ingress("shop", &["shop.lab.test"], &["192.0.2.7"]));
     let path = lab.apply(record("app", "app.lab.test", "A", &["192.0.2.1"]));
 
-    let built = cargo("build --example operator --message-format json");
-    let messages =
-        built.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-    let example = messages.filter_map(|it| Some(it["executable"].as_str()?.to_owned())).next_back();
+    // `cargo test` builds the examples, unless it is told to build only one test program.
+    let example =
+        std::path::Path::new(env!("CARGO_BIN_EXE_zonelet")).with_file_name("examples/operator");
     let kubeconfig = cluster.kubeconfig_for(ADMIN, &lab.namespace);
     let mut operator =
-        Process::spawn(Command::new(example.unwrap()).env_clear().env("KUBECONFIG", kubeconfig));
+        Process::spawn(Command::new(example).env_clear().env("KUBECONFIG", kubeconfig));
     let address =
         operator.wait_for_log("answering on ").trim()["answering on ".len()..].parse().unwrap();
     assert_contains(&operator.log(), &format!("Ingress {}/shop", lab.namespace));
@@ -63,7 +52,7 @@ fn the_operator_example_serves_hosts_and_brings_a_record_to_succeeded() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_read_only_source_serves_a_record_and_leaves_the_lease_to_a_later_server() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let path = lab.apply(record("app", "app.lab.test", "A", &["192.0.2.1"]));
     let file = kube::config::Kubeconfig::read_from(&lab.kubeconfig).unwrap();
     let mut settings =

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, With, balancer, service};
+use super::lab::{Lab, With, balancer, service};
 use crate::support::assert_contains;
 
 const ADDRESS: &str = "/status/loadBalancer/ingress/0/ip";
 
 #[test]
 fn only_pending_services_that_nobody_else_serves_get_the_address() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let balanced =
         |name, port| service(name, "LoadBalancer", port).with("metadata.labels.lb", json!("lab"));
     let pending = lab.apply(balanced("pending", 1).annotated("hostname", "edge.lab.test"));
@@ -47,7 +47,7 @@ fn only_pending_services_that_nobody_else_serves_get_the_address() {
 
 #[test]
 fn two_services_on_one_address_and_port_are_warned_of() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let _server = lab.serve("--load-balancer-address 172.17.0.1 --source ingress,dnsrecord");
     lab.apply(service("a", "LoadBalancer", 443));
     lab.apply(
@@ -68,7 +68,7 @@ fn two_services_on_one_address_and_port_are_warned_of() {
 
 #[test]
 fn the_ip_mode_is_a_choice_that_earlier_addresses_follow() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let path = lab.apply(service("edge", "LoadBalancer", 443));
     for (flag, mode) in [("", "VIP"), ("--load-balancer-ip-mode proxy", "Proxy")] {
         let mut server = lab.serve(&format!("--load-balancer-address 172.17.0.1 {flag}"));

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::lab::{Lab, endpoint, explain, ingress, record, ttl};
+use super::lab::{Lab, endpoint, explain, ingress, record, ttl};
 use crate::support::{
     self, Ran, Zonelet, assert_contains, eventually_eq, program, repository, succeed,
 };
@@ -100,14 +100,14 @@ fn files_work_as_people_and_tools_save_them() {
 
 #[test]
 fn what_kubectl_prints_gives_the_clusters_answers() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
     lab.apply(record("text", "text.lab.test", "TXT", &["yes", "007", "a: b"]));
     lab.apply(endpoint("mail", json!([{"dnsName": "mail.lab.test", "targets": ["::1"]}])));
     let live = lab.serve("");
     lab.barrier();
     for format in ["yaml", "json"] {
-        let Some(mut kubectl) = lab.cluster.kubectl() else { return };
+        let mut kubectl = lab.cluster.kubectl();
         let kinds = "ingresses,dnsrecords,dnsendpoints,roles";
         let dump = succeed(kubectl.args(["get", kinds, "-n", &lab.namespace, "-o", format]));
         let files = folder(&[("dump", dump.as_bytes())]);
@@ -123,7 +123,7 @@ fn what_kubectl_prints_gives_the_clusters_answers() {
 
 #[test]
 fn a_manifest_and_its_twin_in_the_cluster_are_two_owners() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let path = lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
     let twin = yaml("web", "192.0.2.2")
         .replace("metadata:", &format!("metadata:\n  namespace: {}", lab.namespace));
@@ -136,7 +136,7 @@ fn a_manifest_and_its_twin_in_the_cluster_are_two_owners() {
 
 #[test]
 fn what_helm_renders_is_served_with_the_fallback_address() {
-    let Some(helm) = program("helm") else { return };
+    let helm = program("helm");
     let files = folder(&[]);
     let helm = |arguments: &str| {
         let mut command = Command::new(&helm);

@@ -4,8 +4,8 @@ use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::Cluster;
-use crate::lab::{FINALIZER, Lab, With, ingress, record};
+use super::lab::{FINALIZER, Lab, With, ingress, record};
+use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, assert_contains, eventually, eventually_eq, repository, succeed};
 
 fn mirror_name(ingress: &str, host: &str) -> String {
@@ -18,7 +18,7 @@ fn mirror_path(lab: &Lab<'_>, ingress: &str, host: &str) -> String {
 
 #[test]
 fn each_host_and_type_has_a_mirror_for_as_long_as_it_is_served() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     let hosts = ["", "a.lab.test", "a.lab.test", "out.example.org", "*.b.lab.test"];
     let path = lab.apply(ingress("web", &hosts, &["192.0.2.2", "2001:db8::1", "192.0.2.1"]));
@@ -66,7 +66,7 @@ fn each_host_and_type_has_a_mirror_for_as_long_as_it_is_served() {
 
 #[test]
 fn a_mirror_shows_what_is_really_served() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress("one", &["a.lab.test", "a.10.0.0.1.nip.io"], &["192.0.2.1"]));
     let (two, _server) =
         (lab.apply(ingress("two", &["a.lab.test"], &["192.0.2.2"])), lab.serve(""));
@@ -80,7 +80,7 @@ fn a_mirror_shows_what_is_really_served() {
 
 #[test]
 fn a_deleted_or_edited_mirror_comes_back_and_is_never_a_source() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let (path, mut server) = (mirror_path(&lab, "web", "a.lab.test"), lab.serve(""));
     lab.apply(ingress("web", &["a.lab.test"], &["192.0.2.1"]));
     let essence = |mirror: &Value| {
@@ -110,7 +110,7 @@ fn a_deleted_or_edited_mirror_comes_back_and_is_never_a_source() {
 
 #[test]
 fn a_writer_that_keeps_undoing_repairs_is_named_in_the_log() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let (path, server) = (mirror_path(&lab, "web", "a.lab.test"), lab.serve(""));
     lab.apply(ingress("web", &["a.lab.test"], &["192.0.2.1"]));
     eventually("the warning", || {
@@ -123,7 +123,7 @@ fn a_writer_that_keeps_undoing_repairs_is_named_in_the_log() {
 
 #[test]
 fn long_names_fit_and_foreign_objects_are_left_alone() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     // Cutting these leaves a dot at the end, and nothing that tells them apart.
     for end in ["one", "two"] {
         let name = format!("{}.{}{end}", "n".repeat(243), "m".repeat(5));
@@ -144,7 +144,7 @@ fn long_names_fit_and_foreign_objects_are_left_alone() {
 
 #[test]
 fn a_terminating_ingress_gets_none_and_the_config_turns_them_off() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let held = ingress("held", &["held.lab.test"], &["192.0.2.1"]);
     lab.cluster.delete(&lab.apply(held.with("metadata.finalizers", json!(["example.org/hold"]))));
     lab.apply(ingress("web", &["a.lab.test"], &["192.0.2.1"]));
@@ -163,10 +163,10 @@ fn a_terminating_ingress_gets_none_and_the_config_turns_them_off() {
 /// With the shipped CRD and demo, for the whole cluster, and with a garbage collector.
 #[test]
 fn uninstalling_leaves_no_stuck_namespace() {
-    let Some(cluster) = Cluster::start() else { return };
-    let Some(mut kubectl) = cluster.kubectl() else { return };
+    let cluster = Cluster::start();
+    let mut kubectl = cluster.kubectl();
     cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
-    let Some(()) = cluster.start_controllers() else { return };
+    cluster.start_controllers();
     cluster.create_namespace("garden");
     let apply =
         |file| cluster.apply_yaml(&std::fs::read_to_string(repository(file)).unwrap()).remove(0);
@@ -199,7 +199,7 @@ fn uninstalling_leaves_no_stuck_namespace() {
 
 #[test]
 fn mirrors_can_have_a_type_that_gardener_does_not_know() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
     let types = || {
         Vec::from_iter(lab.cluster.list(&lab.records()).iter().map(|it| it["spec"]["type"].clone()))

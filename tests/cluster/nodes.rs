@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{Lab, With, explain, object, service};
+use super::lab::{Lab, With, explain, object, service};
 use crate::support::assert_contains;
+use crate::support::cluster::Cluster;
 
 fn node(name: &str, addresses: &[(&str, &str)]) -> Value {
     let addresses = addresses.iter().map(|(kind, ip)| json!({"type": kind, "address": ip}));
@@ -25,7 +25,7 @@ fn named(name: &str, kind: &str) -> Value {
 
 #[test]
 fn services_follow_nodes_and_pods_which_are_watched_only_on_demand() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let lab = Lab::within(&cluster);
     let has_read = |plural: &str| {
         let requests = cluster.requests_by(&lab.namespace, "zonelet");

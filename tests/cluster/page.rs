@@ -2,16 +2,17 @@
 
 use serde_json::json;
 
-use crate::browser::Browser;
-use crate::cluster::Cluster;
-use crate::lab::*;
+use super::lab::*;
+use crate::support::browser::Browser;
+use crate::support::cluster::Cluster;
 
 #[test]
+#[ignore = "needs chromium"]
 fn an_open_explanation_follows_the_cluster_and_its_failure() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let lab = Lab::within(&cluster);
     let server = lab.serve("");
-    let Some(browser) = Browser::open(&server, "#explain?name=shop.lab.test") else { return };
+    let browser = Browser::open(&server, "#explain?name=shop.lab.test");
     browser.wait_for("explanation", "NXDOMAIN");
     // This cluster has no CRDs, which is no fault.
     assert_eq!(browser.text("state"), "ready");

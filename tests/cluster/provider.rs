@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
-use crate::lab::{
+use super::lab::{
     FINALIZER, Lab, OPERATION, TIMESTAMP, With, endpoint, explain, ingress, record, ttl,
 };
 use crate::support::{assert_contains, eventually};
@@ -39,7 +39,7 @@ fn history(lab: &Lab<'_>, version: &Value) -> Vec<String> {
 
 #[test]
 fn create_reconcile_and_delete_take_their_steps_in_order() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let path = lab.apply(asking("reconcile"));
     let version = lab.get(&path)["metadata"]["resourceVersion"].clone();
     let server = lab.serve("");
@@ -92,7 +92,7 @@ fn create_reconcile_and_delete_take_their_steps_in_order() {
 
 #[test]
 fn a_request_gets_a_fresh_time_though_nothing_changed() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let (path, _server) = (lab.apply(app()), lab.serve(""));
     lab.ready(&path);
     let long_ago = json!({"status": {"lastOperation": {"lastUpdateTime": "2020-01-01T00:00:00Z"}}});
@@ -104,7 +104,7 @@ fn a_request_gets_a_fresh_time_though_nothing_changed() {
 
 #[test]
 fn migrate_lets_go_and_restore_takes_over() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     let path = lab.apply(app().with("metadata.finalizers", json!(["example.org/other"])));
     let version = lab.ready(&path)["metadata"]["resourceVersion"].clone();
@@ -139,7 +139,7 @@ fn migrate_lets_go_and_restore_takes_over() {
 
 #[test]
 fn wait_for_state_holds_everything_even_a_deletion() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let (path, server) = (lab.apply(asking("wait-for-state")), lab.serve(""));
     lab.barrier();
     assert_eq!(lab.writes(), [""; 0]);
@@ -159,7 +159,7 @@ fn wait_for_state_holds_everything_even_a_deletion() {
 
 #[test]
 fn an_operation_that_broke_off_is_finished_under_its_own_name() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let time = "2020-01-01T00:00:00Z";
     let other = json!({
         "type": "Other", "status": "True", "reason": "Kept", "message": "by someone else",
@@ -188,7 +188,7 @@ fn an_operation_that_broke_off_is_finished_under_its_own_name() {
 
 #[test]
 fn a_zone_that_is_not_served_warns_and_the_name_decides() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     for zone in ["ZFOO", "/hostedzone/Z1", "app.lab.test"] {
         let path = lab.apply(app().with("spec.zone", json!(zone)));
@@ -200,7 +200,7 @@ fn a_zone_that_is_not_served_warns_and_the_name_decides() {
 
 #[test]
 fn a_bad_record_gets_its_cause_once_and_recovers_when_fixed() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let cases = [
         ("spec.values", json!(["2001:db8::1"]), "takes an IPv4 address"),
         ("spec.values", json!([]), "at least one value"),
@@ -260,7 +260,7 @@ fn a_bad_record_gets_its_cause_once_and_recovers_when_fixed() {
 
 #[test]
 fn every_record_type_and_edge_value_is_served() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let long = "x".repeat(600);
     let paths = [
         record("txt", "_acme-challenge.lab.test", "TXT", &[&long]),
@@ -283,7 +283,7 @@ fn every_record_type_and_edge_value_is_served() {
 
 #[test]
 fn two_records_for_one_wildcard_both_succeed_and_either_keeps_it() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let wildcard = |name| record(name, WILDCARD, "A", &["172.17.0.1"]);
     let garden = lab.apply(wildcard("wildcard").with("spec.class", json!("garden")));
     let (seed, server) = (lab.apply(wildcard("seed-ingress")), lab.serve(""));
@@ -305,7 +305,7 @@ fn address_on(host: &str) -> Value {
 
 #[test]
 fn a_loser_names_the_winner_and_recovers_when_that_goes() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     lab.apply(address_on("other.lab.test"));
     let loser = lab.apply(record("alias", "app.lab.test", "CNAME", &["lb.example.net"]));
@@ -320,7 +320,7 @@ fn a_loser_names_the_winner_and_recovers_when_that_goes() {
 
 #[test]
 fn verdicts_on_a_name_with_many_claims_stay_current() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let alias = |index| record(&format!("r{index}"), "app.lab.test", "CNAME", &["lb.example.net"]);
     lab.apply(address_on("other.lab.test"));
     let paths = Vec::from_iter((0..20).map(|index| lab.apply(alias(index))));
@@ -332,7 +332,7 @@ fn verdicts_on_a_name_with_many_claims_stay_current() {
 
 #[test]
 fn a_record_that_the_selector_lets_go_does_not_stay_succeeded() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let never = lab.apply(record("never", "never.lab.test", "A", &["192.0.2.1"]));
     let path = lab.apply(app().with("metadata.labels", json!({"dns": "yes"})));
     let server = lab.serve("--selector dns");
@@ -347,7 +347,7 @@ fn a_record_that_the_selector_lets_go_does_not_stay_succeeded() {
 
 #[test]
 fn other_types_are_left_alone_and_other_classes_only_served() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);
     lab.apply(named("aws").with("spec.type", json!("aws-route53")));
     lab.apply(named("garden").with("spec.class", json!("garden")));
@@ -362,12 +362,12 @@ fn other_types_are_left_alone_and_other_classes_only_served() {
 
 #[test]
 fn nothing_is_written_at_rest_after_a_restart_or_with_write_off() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     lab.apply(app());
     lab.apply(record("outside", "a.example.org", "A", &["192.0.2.1"]));
     lab.apply(ingress("web", &["web.lab.test", "web.example.org"], &["192.0.2.1", "::1"]));
     lab.apply(endpoint("mail", json!([{"dnsName": "mail.lab.test", "targets": ["192.0.2.1"]}])));
-    lab.apply(crate::lab::service("edge", "LoadBalancer", 443));
+    lab.apply(super::lab::service("edge", "LoadBalancer", 443));
     let flags = "--load-balancer-address 172.17.0.1";
 
     let mut reader = lab.serve(&format!("{flags} --write off"));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::lab::{Lab, With, ingress, record, service};
+use super::lab::{Lab, With, ingress, record, service};
 use crate::support::{Zonelet, eventually_eq};
 
 fn leads(server: &Zonelet) -> bool {
@@ -21,7 +21,7 @@ fn time_to_write(lab: &Lab<'_>, name: &str) -> Duration {
 
 #[test]
 fn all_replicas_serve_one_writes_and_another_takes_over() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let mut first = lab.serve("");
     eventually_eq(true, || leads(&first));
     let mut others = vec![lab.serve(""), lab.serve("")];
@@ -49,7 +49,7 @@ fn all_replicas_serve_one_writes_and_another_takes_over() {
 
 #[test]
 fn a_laptop_leaves_the_writing_to_an_install_in_the_cluster() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let as_admin = lab.cluster.kubeconfig();
     let laptop = Zonelet::spawn(lab.command("").env("KUBECONFIG", as_admin)).ready();
     eventually_eq(true, || leads(&laptop));
@@ -63,7 +63,7 @@ fn a_laptop_leaves_the_writing_to_an_install_in_the_cluster() {
 
 #[test]
 fn installs_with_other_types_or_classes_write_side_by_side() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let named = |name: &str| record(name, &format!("{name}.lab.test"), "A", &["192.0.2.1"]);
     let garden = lab.apply(named("garden").with("spec.class", json!("garden")));
     let (shoot, local) =

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::lab::{With, ingress, object, service};
-use crate::manifests::{check, folder, serve, yaml};
+use super::lab::{With, ingress, object, service};
+use super::manifests::{check, folder, serve, yaml};
 use crate::support::{self, Zonelet, assert_contains, repository};
 
 fn check_text(name: &str, text: &str) -> (Option<i32>, String) {

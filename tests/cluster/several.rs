@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{Lab, explain, ingress, record};
+use super::lab::{Lab, explain, ingress, record};
+use crate::support::cluster::Cluster;
 use crate::support::{self, Zonelet, assert_contains, eventually_eq, repository};
 
 /// A lab's kubeconfig, with all its entries under this name.
@@ -20,7 +20,7 @@ fn write(folder: &Path, name: &str, text: String) -> String {
 
 #[test]
 fn each_cluster_has_its_own_health_lease_and_writes() {
-    let (Some(east), Some(other)) = (Lab::shared(), Cluster::start()) else { return };
+    let (east, other) = (Lab::shared(), Cluster::start());
     other.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
     // The same namespace and object name in both.
     other.create_namespace(&east.namespace);
@@ -28,7 +28,7 @@ fn each_cluster_has_its_own_health_lease_and_writes() {
     let kubeconfig_path = other.kubeconfig_for(&token, &east.namespace);
     let west =
         Lab { cluster: &other, namespace: east.namespace.clone(), kubeconfig: kubeconfig_path };
-    west.grant(&west.namespace, &crate::lab::documented_rules());
+    west.grant(&west.namespace, &super::lab::documented_rules());
     east.apply(ingress("web", &["east.lab.test"], &["192.0.2.1"]));
     let web = west.apply(ingress("web", &["west.lab.test"], &["192.0.2.2"]));
     let folder = tempfile::TempDir::new().unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, With, balancer, endpoint, explain, service, ttl};
+use super::lab::{Lab, With, balancer, endpoint, explain, service, ttl};
 use crate::support::assert_contains;
 
 fn named(name: &str, kind: &str) -> Value {
@@ -11,7 +11,7 @@ fn named(name: &str, kind: &str) -> Value {
 
 #[test]
 fn each_type_of_service_gives_its_address() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let balanced = |name| named(name, "LoadBalancer").with("status", balancer(&["192.0.2.1"]));
     let external =
         |name| named(name, "ExternalName").with("spec.externalName", json!("db.example.net"));
@@ -45,7 +45,7 @@ fn each_type_of_service_gives_its_address() {
 
 #[test]
 fn a_headless_service_follows_its_ready_pods() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let server = lab.serve("");
     let slice = |name: &str, family: &str, endpoints: Value| {
         json!({
@@ -77,7 +77,7 @@ fn a_headless_service_follows_its_ready_pods() {
 
 #[test]
 fn a_dnsendpoint_holds_any_type_and_a_bad_entry_harms_no_other() {
-    let Some(lab) = Lab::shared() else { return };
+    let lab = Lab::shared();
     let cases = [
         ("a", "A", json!(["192.0.2.1", "nonsense"]), "192.0.2.1"),
         ("alias", "CNAME", json!(["lb.example.net"]), "lb.example.net."),

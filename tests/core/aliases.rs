@@ -5,7 +5,7 @@ use zonelet::internals::record_type::RecordType;
 use zonelet::internals::store::Rank::{Direct, Observed, Record};
 use zonelet::internals::store::{Addresses, NoAddress, Reach};
 
-use crate::lab::{Lab, name};
+use super::lab::{Lab, name};
 use crate::support::{assert_contains, summary};
 
 #[test]

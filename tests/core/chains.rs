@@ -6,7 +6,7 @@ use zonelet::internals::answer::{Asker, Transport};
 use zonelet::internals::store::MAX_CHAIN;
 use zonelet::internals::store::Rank;
 
-use crate::lab::Lab;
+use super::lab::Lab;
 use crate::support::question;
 
 fn lines(records: &[Record]) -> Vec<String> {

@@ -8,7 +8,7 @@ use zonelet::internals::store::{Settings, Store};
 use zonelet::internals::wire::{Message, WireRecord, flag};
 use zonelet::internals::{rdata, zonefile};
 
-use crate::lab::Lab;
+use super::lab::Lab;
 use crate::support::{question, test_data};
 
 /// What must agree: the code, the flags less RA, the answers, and without those the authorities.
@@ -63,8 +63,9 @@ impl Gist {
 }
 
 #[test]
+#[ignore = "needs other projects' files"]
 fn every_case_agrees_with_an_established_server() {
-    let Some(path) = test_data("ferret/cases.jsonl") else { return };
+    let path = test_data("ferret/cases.jsonl");
     let (mut cases, mut failures) = (0, Vec::new());
     for line in std::fs::read_to_string(path).unwrap().lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();

@@ -8,8 +8,8 @@ use zonelet::internals::rdata;
 use zonelet::internals::store::{Claims, MAX_CHAIN, Rank};
 use zonelet::internals::wire::{Message, WireRecord, flag};
 
-use crate::lab::{Lab, claim, name, owner, table};
-use crate::model;
+use super::lab::{Lab, claim, name, owner, table};
+use super::model;
 use crate::support::question;
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {

@@ -7,7 +7,7 @@ use zonelet::internals::answer::{Asker, Responder, Response};
 use zonelet::internals::store::Rank::*;
 use zonelet::internals::store::{OwnerKind, Reach, Store, ZoneSettings};
 
-use crate::lab::{Lab, name, owner, settings};
+use super::lab::{Lab, name, owner, settings};
 use crate::support::{assert_contains, question};
 
 #[test]

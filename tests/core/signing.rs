@@ -13,8 +13,8 @@ use zonelet::internals::signing::{Key, Keys};
 use zonelet::internals::store::{Rank, Store};
 use zonelet::internals::wire::{Message, Rcode, WireRecord, flag, query_packet};
 
-use crate::lab::{Lab, name, settings};
-use crate::properties::{pick, some_name, some_value, some_zone, zone_text};
+use super::lab::{Lab, name, settings};
+use super::properties::{pick, some_name, some_value, some_zone, zone_text};
 
 const DO: u8 = 0x80;
 const CO: u8 = 0x40;

@@ -4,7 +4,7 @@ use zonelet::internals::store::Rank::*;
 use zonelet::internals::store::ZoneSettings;
 use zonelet::internals::synthesis::{Reverse, Synthesis};
 
-use crate::lab::{Lab, name, owner};
+use super::lab::{Lab, name, owner};
 use crate::support::assert_contains;
 
 #[test]

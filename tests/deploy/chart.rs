@@ -6,8 +6,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::cluster::{Cluster, path_of};
-use crate::pod::Pod;
+use super::pod::Pod;
+use crate::support::cluster::{Cluster, path_of};
 use crate::support::*;
 
 pub fn text(value: &Value) -> &str {
@@ -36,24 +36,23 @@ pub fn temporary(content: impl ToString) -> NamedTempFile {
 }
 
 /// `helm`, cut off from the user's settings and cluster.
-pub fn helm() -> Option<Command> {
-    let mut command = Command::new(program("helm")?);
+pub fn helm() -> Command {
+    let mut command = Command::new(program("helm"));
     command.env_clear().env("HOME", env!("CARGO_TARGET_TMPDIR"));
-    Some(command)
+    command
 }
 
-pub fn template(name: &str, namespace: &str, values: &Value) -> Option<Ran> {
-    let (mut helm, file) = (helm()?, temporary(values));
+pub fn template(name: &str, namespace: &str, values: &Value) -> Ran {
+    let (mut helm, file) = (helm(), temporary(values));
     helm.args(["template", name]).arg(repository("deploy/chart"));
-    Some(run(helm.args(["--namespace", namespace, "--values"]).arg(file.path())))
+    run(helm.args(["--namespace", namespace, "--values"]).arg(file.path()))
 }
 
 /// Applies objects as `kubectl` does, which rejects unknown fields.
 #[track_caller]
-pub fn apply(cluster: &Cluster, objects: &[Value]) -> Option<()> {
+pub fn apply(cluster: &Cluster, objects: &[Value]) {
     let file = temporary(json!({"apiVersion": "v1", "kind": "List", "items": objects}));
-    succeed(cluster.kubectl()?.args(["apply", "--validate=strict", "-f"]).arg(file.path()));
-    Some(())
+    succeed(cluster.kubectl().args(["apply", "--validate=strict", "-f"]).arg(file.path()));
 }
 
 /// An Ingress with one host, and its address in the status.
@@ -79,21 +78,21 @@ pub struct Release {
 
 impl Release {
     #[track_caller]
-    pub fn render(name: &str, namespace: &str, values: &Value) -> Option<Self> {
-        let ran = template(name, namespace, values)?;
+    pub fn render(name: &str, namespace: &str, values: &Value) -> Self {
+        let ran = template(name, namespace, values);
         assert_eq!(ran.code, Some(0), "{values}\n{}", ran.stderr);
-        Some(Self { namespace: namespace.into(), objects: documents(&ran.stdout) })
+        Self { namespace: namespace.into(), objects: documents(&ran.stdout) }
     }
 
     /// Applies the chart in a namespace that enforces restricted pod security.
     #[track_caller]
-    pub fn apply(cluster: &Cluster, name: &str, namespace: &str, values: &Value) -> Option<Self> {
-        let release = Self::render(name, namespace, values)?;
+    pub fn apply(cluster: &Cluster, name: &str, namespace: &str, values: &Value) -> Self {
+        let release = Self::render(name, namespace, values);
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"name": namespace, "labels": labels});
         cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
-        apply(cluster, &release.objects)?;
-        Some(release)
+        apply(cluster, &release.objects);
+        release
     }
 
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
@@ -123,7 +122,7 @@ impl Release {
     }
 
     /// A pod of the workload that the cluster holds.
-    pub fn pod(&self, cluster: &Cluster) -> Option<Pod> {
+    pub fn pod(&self, cluster: &Cluster) -> Pod {
         let workload = cluster.get(&path_of(self.workload())).unwrap();
         Pod::new(cluster, &self.namespace, &workload["spec"]["template"]["spec"])
     }

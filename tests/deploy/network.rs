@@ -12,24 +12,19 @@ pub struct Network {
 
 impl Network {
     /// With `has_own_users` it needs no root, but root is then its only user.
-    pub fn new(has_own_users: bool) -> Option<Self> {
-        let (unshare, _, _, _) =
-            (program("unshare")?, program("nsenter")?, program("ip")?, program("dig")?);
+    pub fn new(has_own_users: bool) -> Self {
+        let unshare = program("unshare");
         let flags = if has_own_users { "-rn" } else { "-n" };
-        if run(Command::new(&unshare).args([flags, "true"])).code != Some(0) {
-            skip(&format!("the right to run unshare {flags}"));
-            return None;
-        }
         let script = "echo entered; exec sleep 3600";
         let holder = Process::spawn(Command::new(unshare).args([flags, "sh", "-c", script]));
         holder.wait_for_log("entered");
         let network = Self { holder, has_own_users };
         network.ip(&["link", "set", "lo", "up"]);
-        Some(network)
+        network
     }
 
     pub fn command(&self, inner: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program("nsenter").unwrap());
+        let mut command = Command::new(program("nsenter"));
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
         command.args(["-n", "-t", &self.holder.id().to_string()]);
         if self.has_own_users {
@@ -55,17 +50,17 @@ impl Network {
 
     /// What `dig +short` prints.
     pub fn dig(&self, arguments: &str) -> String {
-        let mut dig = self.command(program("dig").unwrap());
+        let mut dig = self.command(program("dig"));
         run(dig.arg("+short").args(arguments.split_whitespace())).stdout.trim().into()
     }
 
     /// The status of an HTTP GET.
-    pub fn status(&self, url: &str) -> Option<String> {
-        let mut curl = self.command(program("curl")?);
-        Some(run(curl.args(["-s", "-o", "/dev/null", "-w", "%{http_code}", url])).stdout)
+    pub fn status(&self, url: &str) -> String {
+        let mut curl = self.command(program("curl"));
+        run(curl.args(["-s", "-o", "/dev/null", "-w", "%{http_code}", url])).stdout
     }
 
     fn ip(&self, arguments: &[&str]) {
-        succeed(self.command(program("ip").unwrap()).args(arguments));
+        succeed(self.command(program("ip")).args(arguments));
     }
 }

@@ -5,32 +5,29 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::chart::*;
+use super::chart::*;
 use crate::support::*;
-use crate::unless_skipped;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[test]
+#[ignore = "needs sha256sum"]
 fn the_packaged_chart_has_the_crates_version() {
-    unless_skipped(|| {
-        let checkout = TempDir::new().unwrap();
-        let parts = ["scripts", "deploy", "Cargo.toml"].map(repository);
-        succeed(Command::new("cp").arg("-R").args(parts).arg(checkout.path()));
-        let path = format!("{}:/usr/bin:/bin", program("helm")?.parent().unwrap().display());
-        let mut package = Command::new("bash");
-        package.current_dir(&checkout).env("PATH", path).args(["scripts/package", "chart"]);
-        package.args(["checksums", "--repository", "example.com/dns"]);
-        succeed(&mut package);
-        let archive = checkout.path().join(format!("dist/zonelet-{VERSION}.tgz"));
-        succeed(helm()?.args(["lint", "--strict"]).arg(&archive));
-        let rendered = succeed(helm()?.args(["template", "zonelet"]).arg(&archive));
-        assert_contains(&rendered, &format!("image: \"example.com/dns:{VERSION}\""));
-        let mut check = Command::new(program("sha256sum")?);
-        check.args(["--check", "SHA256SUMS"]).current_dir(archive.parent().unwrap());
-        assert_eq!(succeed(&mut check), format!("zonelet-{VERSION}.tgz: OK\n"));
-        Some(())
-    });
+    let checkout = TempDir::new().unwrap();
+    let parts = ["scripts", "deploy", "Cargo.toml"].map(repository);
+    succeed(Command::new("cp").arg("-R").args(parts).arg(checkout.path()));
+    let path = format!("{}:/usr/bin:/bin", program("helm").parent().unwrap().display());
+    let mut package = Command::new("bash");
+    package.current_dir(&checkout).env("PATH", path).args(["scripts/package", "chart"]);
+    package.args(["checksums", "--repository", "example.com/dns"]);
+    succeed(&mut package);
+    let archive = checkout.path().join(format!("dist/zonelet-{VERSION}.tgz"));
+    succeed(helm().args(["lint", "--strict"]).arg(&archive));
+    let rendered = succeed(helm().args(["template", "zonelet"]).arg(&archive));
+    assert_contains(&rendered, &format!("image: \"example.com/dns:{VERSION}\""));
+    let mut check = Command::new(program("sha256sum"));
+    check.args(["--check", "SHA256SUMS"]).current_dir(archive.parent().unwrap());
+    assert_eq!(succeed(&mut check), format!("zonelet-{VERSION}.tgz: OK\n"));
 }
 
 #[test]

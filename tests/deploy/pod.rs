@@ -7,9 +7,9 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::chart::{documents, each, text};
-use crate::cluster::Cluster;
-use crate::network::Network;
+use super::chart::{documents, each, text};
+use super::network::Network;
+use crate::support::cluster::Cluster;
 use crate::support::*;
 
 pub const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -50,12 +50,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    pub fn new(cluster: &Cluster, namespace: &str, spec: &Value) -> Option<Self> {
-        let (unshare, _) = (program("unshare")?, program("setpriv")?);
-        if run(Command::new(unshare).args(["-rm", "true"])).code != Some(0) {
-            skip("the right to make namespaces");
-            return None;
-        }
+    pub fn new(cluster: &Cluster, namespace: &str, spec: &Value) -> Self {
         let mut containers = each(&spec["initContainers"]).chain(each(&spec["containers"]));
         let pod = Self {
             spec: spec.clone(),
@@ -68,7 +63,7 @@ impl Pod {
             pod.write(SERVICE_ACCOUNT, name, content);
         }
         pod.mount_volumes(cluster, namespace);
-        Some(pod)
+        pod
     }
 
     /// Writes what the ConfigMaps and Secrets hold now.
@@ -105,7 +100,7 @@ impl Pod {
 
     /// As `kubectl exec`, on this host's network. Only the listeners differ from the pod's.
     pub fn exec(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(program("unshare").unwrap());
+        let mut command = Command::new(program("unshare"));
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").arg("-rm");
         self.enter(&mut command, arguments);
         command.env("ZONELET_LISTEN", "127.0.0.1:0").env("ZONELET_HTTP", "127.0.0.1:0");
@@ -134,7 +129,7 @@ impl Pod {
             let write = ["-c", r#"echo "$1" >"$0""#, &file, text(&sysctl["value"])];
             succeed(network.command("sh").args(write));
         }
-        let mut command = network.command(program("unshare").unwrap());
+        let mut command = network.command(program("unshare"));
         self.enter(command.arg("-m"), &self.arguments());
         Process::spawn(&mut command)
     }

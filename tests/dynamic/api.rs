@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{API_KEY, Api, Folder, SECRET, delete, replace, start};
+use super::lab::{API_KEY, Api, Folder, SECRET, delete, replace, start};
 use crate::support::{Zonelet, assert_contains, run};
 
 #[test]
@@ -14,8 +14,8 @@ fn without_a_key_nothing_is_open_and_nothing_is_touched() {
     let response = Api(server.http).send("GET", "zones", &[("X-API-Key", "")], "");
     assert_eq!(response.status, 404);
     assert_contains(&response.text, "--api-key-file");
-    let update = crate::signing::update("nip.io", &[], &[]);
-    assert_eq!(crate::signing::send_signed(server.dns, &update), Some(crate::signing::REFUSED));
+    let update = super::signing::update("nip.io", &[], &[]);
+    assert_eq!(super::signing::send_signed(server.dns, &update), Some(super::signing::REFUSED));
     assert_eq!(std::fs::read_dir(home.path("")).unwrap().count(), 0);
 }
 

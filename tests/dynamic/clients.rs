@@ -7,30 +7,30 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::lab::{API_KEY, Folder, SECRET, start};
+use super::lab::{API_KEY, Folder, SECRET, start};
 use crate::support::{
-    Process, assert_contains, eventually, free_port, program, repository, run, skip, succeed,
+    Process, assert_contains, eventually, free_port, program, repository, run, succeed,
 };
 
 const HOST: &str = "app.10.0.0.1.nip.io";
 
-fn client(name: &str, folder: &Folder) -> Option<Command> {
-    let mut command = Command::new(program(name)?);
+fn client(name: &str, folder: &Folder) -> Command {
+    let mut command = Command::new(program(name));
     command.env_clear().env("HOME", folder.path("")).current_dir(folder.path(""));
     command.env("LEGO_CA_CERTIFICATES", "tls.crt").env("REQUESTS_CA_BUNDLE", "tls.crt");
-    Some(command)
+    command
 }
 
 /// An ACME server that validates against `dns`, and its directory's URL.
-fn pebble(folder: &Folder, dns: SocketAddr) -> Option<(Process, String)> {
+fn pebble(folder: &Folder, dns: SocketAddr) -> (Process, String) {
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pebble \
                      -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt";
-    succeed(client("openssl", folder)?.args(arguments.split_whitespace()));
+    succeed(client("openssl", folder).args(arguments.split_whitespace()));
     let address = format!("127.0.0.1:{}", free_port());
     let config =
         json!({ "listenAddress": address, "certificate": "tls.crt", "privateKey": "tls.key" });
     folder.write("pebble.json", json!({ "pebble": config }).to_string());
-    let mut command = client("pebble", folder)?;
+    let mut command = client("pebble", folder);
     command.envs([
         ("PEBBLE_VA_NOSLEEP", "1"),
         ("PEBBLE_WFE_NONCEREJECT", "0"),
@@ -39,12 +39,12 @@ fn pebble(folder: &Folder, dns: SocketAddr) -> Option<(Process, String)> {
     let process =
         Process::spawn(command.args(["-config", "pebble.json", "-dnsserver", &dns.to_string()]));
     eventually("pebble", || TcpStream::connect(&address));
-    Some((process, format!("https://{address}/dir")))
+    (process, format!("https://{address}/dir"))
 }
 
 #[track_caller]
 fn assert_covers_host_and_wildcard(folder: &Folder, certificate: &Path, host: &str) {
-    let mut openssl = client("openssl", folder).unwrap();
+    let mut openssl = client("openssl", folder);
     let names =
         succeed(openssl.args(["x509", "-noout", "-ext", "subjectAltName", "-in"]).arg(certificate));
     assert_contains(&names, &format!("DNS:{host}"));
@@ -52,10 +52,10 @@ fn assert_covers_host_and_wildcard(folder: &Folder, certificate: &Path, host: &s
 }
 
 /// Returns the records that are left in the zone of `host`.
-fn lego(provider: &str, host: &str, zone: &str) -> Option<Vec<String>> {
+fn lego(provider: &str, host: &str, zone: &str) -> Vec<String> {
     let (server, api, folder) = start("[[zone]]\nname = \"file.test\"\nwritable = true");
-    let (_pebble, directory) = pebble(&folder, server.dns)?;
-    let mut lego = client("lego", &folder)?;
+    let (_pebble, directory) = pebble(&folder, server.dns);
+    let mut lego = client("lego", &folder);
     let dns = server.dns.to_string();
     lego.env("PDNS_API_URL", format!("http://{}", server.http)).env("PDNS_API_KEY", API_KEY);
     // lego's default algorithm is SHA-1.
@@ -72,32 +72,36 @@ fn lego(provider: &str, host: &str, zone: &str) -> Option<Vec<String>> {
     succeed(lego.args(["-d", host, "-d", &format!("*.{host}"), "run"]));
     let certificate = folder.path(&format!("lego/certificates/{host}.crt"));
     assert_covers_host_and_wildcard(&folder, &certificate, host);
-    Some(api.records(zone))
+    api.records(zone)
 }
 
 #[test]
+#[ignore = "needs pebble"]
 fn lego_gets_a_certificate_through_the_api() {
-    assert_eq!(lego("pdns", HOST, "nip.io").unwrap_or_default(), [""; 0]);
+    assert_eq!(lego("pdns", HOST, "nip.io"), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs pebble"]
 fn lego_gets_a_certificate_by_updates() {
-    assert_eq!(lego("rfc2136", HOST, "nip.io").unwrap_or_default(), [""; 0]);
+    assert_eq!(lego("rfc2136", HOST, "nip.io"), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs pebble"]
 fn lego_gets_a_certificate_for_a_name_in_a_zone_file() {
-    let Some(left) = lego("rfc2136", "ns.file.test", "file.test") else { return };
+    let left = lego("rfc2136", "ns.file.test", "file.test");
     assert_eq!(left, ["file.test. NS ns.file.test.", "ns.file.test. A 10.9.9.9"]);
 }
 
 #[test]
+#[ignore = "needs pebble"]
 fn certbot_gets_a_certificate_with_a_key_that_may_do_nothing_else() {
     let rule =
         "[[dynamic.key]]\nname = \"md5\"\nnames = [\"_acme-challenge.*\"]\ntypes = [\"TXT\"]";
     let (server, api, folder) = start(rule);
-    let Some((_pebble, directory)) = pebble(&folder, server.dns) else { return };
-    let Some(mut certbot) = client("certbot", &folder) else { return };
+    let (_pebble, directory) = pebble(&folder, server.dns);
+    let mut certbot = client("certbot", &folder);
     // certbot's default algorithm is MD5.
     let port = server.dns.port().to_string();
     let settings = [("server", "127.0.0.1"), ("port", &port), ("name", "md5"), ("secret", SECRET)];
@@ -117,9 +121,10 @@ fn certbot_gets_a_certificate_with_a_key_that_may_do_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs octodns-sync"]
 fn octodns_syncs_and_then_plans_no_changes() {
     let (server, _, folder) = start("");
-    let Some(mut octodns) = client("octodns-sync", &folder) else { return };
+    let mut octodns = client("octodns-sync", &folder);
     let route = json!({ "sources": ["files"], "targets": ["zonelet"] });
     let config = json!({
         "providers": {
@@ -164,31 +169,31 @@ fn octodns_syncs_and_then_plans_no_changes() {
 }
 
 /// Runs one of the scripts beside this file, in the Python that has the clients from PyPI.
-fn python(script: &str, api: SocketAddr, folder: &Folder) -> Option<Command> {
-    let mut command = Command::new(program("lexicon")?.with_file_name("python"));
+fn python(script: &str, api: SocketAddr, folder: &Folder) -> Command {
+    let mut command = Command::new(program("lexicon").with_file_name("python"));
     command.env_clear().env("HOME", folder.path(""));
     command.arg(repository("tests/dynamic").join(script)).args([&api.to_string(), API_KEY]);
-    Some(command)
+    command
 }
 
 #[test]
+#[ignore = "needs lexicon"]
 fn lexicon_creates_lists_and_deletes() {
     let (server, api, folder) = start("");
     api.create_zone("example.com.");
-    let Some(mut lexicon) = python("lexicon_client.py", server.http, &folder) else { return };
+    let mut lexicon = python("lexicon_client.py", server.http, &folder);
     succeed(&mut lexicon);
     assert_eq!(server.short("note.example.com", "TXT"), "kept");
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn opentofu_applies_plans_nothing_and_destroys() {
     let (server, _, folder) = start("");
-    let Some(program) = program("tofu") else { return };
+    let program = program("tofu");
     // conda-forge puts the provider into the only folder, five levels down.
     let only_entry = |folder: PathBuf, _| Some(folder.read_dir().ok()?.next()?.ok()?.path());
-    let Some(provider) = (0..5).try_fold(program.with_file_name("../plugins"), only_entry) else {
-        return skip("terraform-provider-dns");
-    };
+    let provider = (0..5).try_fold(program.with_file_name("../plugins"), only_entry).unwrap();
     folder.write(".tofurc", format!("provider_installation {{\n dev_overrides {{\n \"hashicorp/dns\" = {provider:?}\n }}\n}}"));
     let update = json!({
         "server": "127.0.0.1", "port": server.dns.port(),
@@ -197,8 +202,7 @@ fn opentofu_applies_plans_nothing_and_destroys() {
     let set = json!({ "zone": "lab.test.", "name": "www", "addresses": ["10.0.0.1", "10.0.0.2"] });
     let config = json!({ "provider": { "dns": { "update": update } }, "resource": { "dns_a_record_set": { "www": set } } });
     folder.write("main.tf.json", config.to_string());
-    let tofu =
-        |arguments: &str| succeed(client("tofu", &folder).unwrap().args(arguments.split(' ')));
+    let tofu = |arguments: &str| succeed(client("tofu", &folder).args(arguments.split(' ')));
     tofu("apply -auto-approve");
     assert_eq!(server.short("www.lab.test", "A"), "10.0.0.1 10.0.0.2");
     tofu("plan -detailed-exitcode");
@@ -208,9 +212,10 @@ fn opentofu_applies_plans_nothing_and_destroys() {
 
 /// Ansible's PowerDNS collection builds its client this way.
 #[test]
+#[ignore = "needs lexicon"]
 fn bravado_builds_a_client_from_the_description() {
     let (server, _, folder) = start("");
-    let Some(mut bravado) = python("bravado_client.py", server.http, &folder) else { return };
+    let mut bravado = python("bravado_client.py", server.http, &folder);
     succeed(&mut bravado);
     assert_eq!(server.short("w.made.test", "A"), "10.0.0.1");
 }

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use crate::lab::{API_KEY, Api, Folder, Response, SECRET, delete, key_flag, nsupdate, replace};
-use crate::powerdns::PowerDns;
+use super::lab::{API_KEY, Api, Folder, Response, SECRET, delete, key_flag, nsupdate, replace};
+use super::powerdns::PowerDns;
 use crate::support::{Zonelet, ask, http_agent, question};
 
 struct Pair {
@@ -48,12 +48,12 @@ pub fn answer(server: SocketAddr, name: &str, rtype: &str) -> String {
 }
 
 impl Pair {
-    fn start() -> Option<Self> {
-        let (powerdns, folder) = (PowerDns::start("")?, Folder::new());
+    fn start() -> Self {
+        let (powerdns, folder) = (PowerDns::start(""), Folder::new());
         let mut command = Zonelet::command();
         command.env("PDNS_AUTH_API_KEY", API_KEY).arg("--no-synthesize");
         let zonelet = Zonelet::spawn(command.arg("--data-dir").arg(folder.path("data"))).ready();
-        Some(Self { powerdns, zonelet, differences: Vec::new(), _folder: folder })
+        Self { powerdns, zonelet, differences: Vec::new(), _folder: folder }
     }
 
     fn compare(&mut self, what: &str, observe: impl Fn(Api, SocketAddr) -> String) -> String {
@@ -123,8 +123,9 @@ fn zone(name: &str, more: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn routes_zones_keys_and_metadata() {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     for path in ["/api", "zones"] {
         pair.exchange(401, path, |api| api.send("GET", path, &[], ""));
         let headers = [("X-API-Key", "wrong"), ("Accept", "application/json")];
@@ -254,8 +255,9 @@ fn routes_zones_keys_and_metadata() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn patches_and_the_answers_they_lead_to() {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     pair.call(201, "POST", "zones", zone("a.test.", json!({ "nameservers": ["ns.a.test."] })));
     let www = |more| with(replace("www.a.test.", "A", &["10.0.0.1", "10.0.0.2"]), more);
     let long = format!("\"{}\"", "x".repeat(300));
@@ -336,8 +338,9 @@ fn patches_and_the_answers_they_lead_to() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn serials_and_their_rules() {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     let edits = ["INCEPTION-INCREMENT", "INCREMENT-WEEKS", "INCEPTION-EPOCH", "NONE"];
     let rules = ["DEFAULT", "SOA-EDIT", "SOA-EDIT-INCREASE", "NONE", "INCEPTION-INCREMENT"];
     let pairs = edits.into_iter().flat_map(|edit| rules.map(|rule| (edit, rule)));
@@ -367,8 +370,9 @@ fn serials_and_their_rules() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn checks_search_and_the_lesser_routes() {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     let transfer = "; <<>> DiG <<>> axfr\na.test.\t60\tIN\tSOA\tn.test. h.test. 4 1 2 3 4\n\
                     a.test.\t60\tIN\tNS\tns.a.test.\na.test.\t60\tIN\tSOA\tn.test. h.test. 4 1 2 3 4\n;; XFR size: 3\n";
     pair.call(201, "POST", "zones", zone("a.test.", json!({ "zone": transfer })));
@@ -445,9 +449,10 @@ fn checks_search_and_the_lesser_routes() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn updates_by_nsupdate() {
-    let Some(mut pair) = Pair::start() else { return };
-    let Some(_) = crate::support::program("nsupdate") else { return };
+    let mut pair = Pair::start();
+    crate::support::program("nsupdate");
     let new_zone = json!({ "name": "a.test.", "kind": "Native", "nameservers": ["ns.a.test."] });
     pair.call(201, "POST", "zones", new_zone);
     for name in ["acme", "other"] {
@@ -478,7 +483,7 @@ fn updates_by_nsupdate() {
     ] {
         let script = format!("zone a.test\n{}", commands.replace("; ", "\n"));
         let seen = pair.compare(commands, |_, dns| {
-            let said = nsupdate(dns, &[&key_flag(key)], &script).unwrap();
+            let said = nsupdate(dns, &[&key_flag(key)], &script);
             // PowerDNS leaves some refusals unsigned, which nsupdate remarks on first.
             said.lines().last().unwrap().to_owned()
         });
@@ -492,8 +497,9 @@ fn updates_by_nsupdate() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn signing_keys_and_nsec3() {
-    let Some(mut pair) = Pair::start() else { return };
+    let mut pair = Pair::start();
     // Both get the same keys, so that they show the same records.
     let key = |keytype: &str, algorithm: u8, active: bool| {
         let secret = data_encoding::BASE64.encode(&[algorithm + keytype.as_bytes()[0]; 32]);

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::comparison::normalized;
-use crate::dnssec::{RECORDS, check_records};
-use crate::import::{import, serve_imported};
-use crate::lab::{API_KEY, Api, Folder, dig, replace, start};
-use crate::powerdns::PowerDns;
+use super::comparison::normalized;
+use super::dnssec::{RECORDS, check_records};
+use super::import::{import, serve_imported};
+use super::lab::{API_KEY, Api, Folder, dig, replace, start};
+use super::powerdns::PowerDns;
+use super::validators::{Unbound, anchor, delv_validates};
 use crate::support::{assert_contains, succeed};
-use crate::validators::{Unbound, anchor, delv_validates};
 
 /// Returns the key's path.
 fn add_key(api: Api, zone: &str, key: Value) -> String {
@@ -24,6 +24,7 @@ fn create_zone(api: Api, name: &str, more: Value) {
 }
 
 #[test]
+#[ignore = "needs delv"]
 fn keys_are_rolled_by_hand() {
     let (server, api, _folder) = start("sign = ['lab.test']");
     create_zone(api, "in.lab.test.", json!({ "dnssec": true }));
@@ -31,18 +32,12 @@ fn keys_are_rolled_by_hand() {
     let validates = || delv_validates(server.dns, ("lab.test", &trusted), "ns.in.lab.test", "A");
     let signers = |rtype| {
         let said = dig(server.dns, &format!("+dnssec +short in.lab.test {rtype}"));
-        said.map(|said| said.lines().filter(|line| line.starts_with(rtype)).count())
+        said.lines().filter(|line| line.starts_with(rtype)).count()
     };
     let step = |method, path: &str, body: Value, counts: [usize; 2]| {
         api.expect(204, method, path, &body);
         validates();
-        assert!(
-            ["DNSKEY", "SOA"]
-                .map(signers)
-                .iter()
-                .zip(counts)
-                .all(|(seen, n)| seen.is_none_or(|it| it == n))
-        );
+        assert_eq!(["DNSKEY", "SOA"].map(signers), counts);
     };
     validates();
     // From one key to a pair, and then to another algorithm.
@@ -69,6 +64,7 @@ fn keys_are_rolled_by_hand() {
 }
 
 #[test]
+#[ignore = "needs delv"]
 fn new_keys_of_each_algorithm_validate() {
     let (server, api, _folder) = start("");
     for (algorithm, bits) in [(14, 384), (15, 256), (8, 2048), (10, 1024)] {
@@ -84,8 +80,9 @@ fn new_keys_of_each_algorithm_validate() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn the_old_anchor_validates_after_an_import() {
-    let Some(powerdns) = PowerDns::start("") else { return };
+    let powerdns = PowerDns::start("");
     let theirs = powerdns.api;
     create_zone(theirs, "file.test.", json!({}));
     for (keytype, bits) in [("ksk", 2048), ("zsk", 1024)] {
@@ -115,12 +112,12 @@ fn the_old_anchor_validates_after_an_import() {
         assert_contains(&report, "zones with DNSSEC keys: 4");
         let server = serve_imported(&folder);
         assert_eq!(keys(Api(server.http)), keys(theirs));
-        let Some(unbound) = Unbound::start(server.dns, &zones, &anchors) else { return };
+        let unbound = Unbound::start(server.dns, &zones, &anchors);
         unbound.expect(&["a7.test A 10.0.0.1", "a13.test A 10.0.0.1", "a15.test A 10.0.0.1"]);
         if source.starts_with("http") {
             check_records(&server, &unbound);
         }
         let denial = dig(server.dns, "+dnssec no.file.test A");
-        denial.inspect(|said| assert_contains(said, "IN NSEC3 1 0 3 AB12"));
+        assert_contains(&denial, "IN NSEC3 1 0 3 AB12");
     }
 }

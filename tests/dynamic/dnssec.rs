@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use hickory_proto::op::Message;
 
 #[cfg(feature = "kubernetes")]
-use crate::lab::Api;
-use crate::lab::{Folder, replace, start};
+use super::lab::Api;
+use super::lab::{Folder, replace, start};
+use super::validators::{Unbound, anchor, delv_validates};
 use crate::support::{
     PATIENCE, Zonelet, ask, assert_contains, eventually_eq, question, run, zonelet,
 };
-use crate::validators::{Unbound, anchor, delv_validates};
 
 #[cfg(feature = "kubernetes")]
 const ZONES: &str = r#"
@@ -121,6 +121,7 @@ pub fn check_records(server: &Zonelet, unbound: &Unbound) {
 
 #[test]
 #[cfg(feature = "kubernetes")]
+#[ignore = "needs unbound"]
 fn every_kind_of_answer_validates() {
     let folder = Folder::with_config(ZONES);
     folder.write("file.test.zone", RECORDS);
@@ -137,7 +138,7 @@ fn every_kind_of_answer_validates() {
     );
     Api(server.http).patch("nip.io", &[replace("*.g.10.0.0.8.nip.io.", "A", &["10.0.0.9"])]);
     let zones = ["lab.test", "file.test", "nip.io", "10.in-addr.arpa"];
-    let Some(unbound) = Unbound::trusting(server.dns, &zones) else { return };
+    let unbound = Unbound::trusting(server.dns, &zones);
     check_records(&server, &unbound);
     let longest = format!("{0}.{0}.{0}.{1}.lab.test A NODATA", "x".repeat(63), "y".repeat(52));
     unbound.expect(&[
@@ -175,13 +176,14 @@ fn every_kind_of_answer_validates() {
     // The same validator rejects answers under another key.
     let other = Zonelet::serve(["--sign", "nip.io", "--ephemeral"]);
     let misled = Unbound::start(server.dns, &["nip.io"], &anchor(other.dns, "nip.io", "unbound"));
-    misled.unwrap().expect(&["10.0.0.1.nip.io A SERVFAIL"]);
+    misled.expect(&["10.0.0.1.nip.io A SERVFAIL"]);
 }
 
 #[test]
+#[ignore = "needs unbound"]
 fn a_name_that_was_denied_validates_once_it_appears() {
     let (server, api, _folder) = start("sign = ['lab.test']");
-    let Some(unbound) = Unbound::trusting(server.dns, &["lab.test"]) else { return };
+    let unbound = Unbound::trusting(server.dns, &["lab.test"]);
     unbound.expect(&["a.new.lab.test A NODATA"]);
     api.patch("lab.test", &[replace("a.new.lab.test.", "A", &["10.0.0.1"])]);
     eventually_eq("10.0.0.1", || {
@@ -192,6 +194,7 @@ fn a_name_that_was_denied_validates_once_it_appears() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn the_flag_is_all_it_takes_and_the_key_outlives_a_restart() {
     let folder = Folder::new();
     let serve = || {
@@ -202,8 +205,8 @@ fn the_flag_is_all_it_takes_and_the_key_outlives_a_restart() {
     let mut first = serve();
     first.process.wait_for_log("nowhere.test is to be signed, but is no zone");
     let [ds, trusted] = ["ds", "bind"].map(|format| anchor(first.dns, "nip.io", format));
-    let cds = crate::lab::dig(first.dns, "+short +nosplit nip.io CDS");
-    assert!(cds.is_none_or(|cds| ds == format!("nip.io. IN DS {}", cds.to_lowercase())), "{ds}");
+    let cds = super::lab::dig(first.dns, "+short +nosplit nip.io CDS");
+    assert_eq!(ds, format!("nip.io. IN DS {}", cds.to_lowercase()));
     let server = first.dns.to_string();
     let unsigned = run(zonelet().args(["trust-anchor", "sslip.io", "--server", &server]));
     assert_contains(&unsigned.stderr, "start it with --sign sslip.io");
@@ -246,10 +249,11 @@ fn queries_that_wait_for_signatures_hold_up_no_other() {
 
 #[test]
 #[cfg(feature = "kubernetes")]
+#[ignore = "needs delv"]
 fn replicas_agree_on_one_key_in_the_secret() {
-    use crate::site::Site;
+    use super::site::Site;
 
-    let Some(cluster) = crate::cluster::Cluster::shared() else { return };
+    let cluster = crate::support::cluster::Cluster::shared();
     let site = Site::without_rights(cluster, "signing");
     let replicas = [(); 2].map(|()| site.spawn(&["--sign", "lab.test"]));
     for replica in &replicas {

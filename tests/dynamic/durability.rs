@@ -8,11 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::lab::{Api, Folder, SECRET, delete, replace, start};
-use crate::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, update};
-use crate::support::{
-    Process, Zonelet, assert_contains, eventually_eq, program, run, skip, succeed, zonelet,
-};
+use super::lab::{Api, Folder, SECRET, delete, replace, start};
+use super::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, update};
+use crate::support::{Process, Zonelet, assert_contains, eventually_eq, program, succeed, zonelet};
 
 #[test]
 fn everything_comes_back_after_a_restart() {
@@ -99,8 +97,9 @@ fn sigkill_at_random_moments_loses_nothing_acknowledged() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn a_full_disk_refuses_writes_until_there_is_room() {
-    let Some(unshare) = program("unshare") else { return };
+    let unshare = program("unshare");
     let folder = Folder::with_config("");
     fs::create_dir(folder.path("data")).unwrap();
     let on_small_disk = || {
@@ -109,9 +108,6 @@ fn a_full_disk_refuses_writes_until_there_is_room() {
         command.current_dir(folder.path("")).args(["-rm", "sh", "-c", script, "sh"]);
         command
     };
-    if run(on_small_disk().arg("true")).code != Some(0) {
-        return skip("a mount namespace");
-    }
     let (inner, mut command) = (folder.command(), on_small_disk());
     command.arg(inner.get_program()).args(inner.get_args());
     command.envs(inner.get_envs().filter_map(|(key, value)| Some((key, value?))));
@@ -245,7 +241,7 @@ fn format_1_is_read_and_a_later_one_is_refused() {
 /// What `signed-0.2.0.redb` and `signed-0.2.0.json` both hold. `key` is the start of the zone's DS.
 #[track_caller]
 pub fn assert_serves_the_signed_fixture(server: &Zonelet, key: &str) {
-    assert_contains(&crate::validators::anchor(server.dns, "signed.test", "ds"), key);
+    assert_contains(&super::validators::anchor(server.dns, "signed.test", "ds"), key);
     assert_eq!(server.short("signed.test", "A"), "10.0.0.1");
     assert_eq!(Api(server.http).get("zones/copy.test")["masters"], json!(["127.0.0.1:1"]));
 }

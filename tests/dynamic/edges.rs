@@ -2,18 +2,19 @@
 
 use serde_json::json;
 
-use crate::lab::{Folder, delete, key_flag, nsupdate, replace, start};
-use crate::signing::{NOERROR, add_address, send_signed, update};
+use super::lab::{Folder, delete, key_flag, nsupdate, replace, start};
+use super::signing::{NOERROR, add_address, send_signed, update};
 use crate::support::{assert_contains, run, zonelet};
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn each_update_raises_an_epoch_serial() {
     let (server, api, _folder) = start("");
     let zone = json!({"name": "epoch.test.", "kind": "Native", "soa_edit_api": "EPOCH"});
     let mut last = api.expect(201, "POST", "zones", &zone)["serial"].as_u64().unwrap();
     for round in 0..5 {
         let commands = format!("zone epoch.test\nadd h{round}.epoch.test 5 TXT t");
-        let Some(said) = nsupdate(server.dns, &[&key_flag("sha256")], &commands) else { return };
+        let said = nsupdate(server.dns, &[&key_flag("sha256")], &commands);
         assert_eq!(said, "NOERROR");
         let serial = server.short("epoch.test", "SOA").split(' ').nth(2).unwrap().parse().unwrap();
         assert!(serial > last, "{serial} after {last}");
@@ -22,18 +23,15 @@ fn each_update_raises_an_epoch_serial() {
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn only_a_delegation_and_its_glue_may_reach_into_an_inner_zone() {
     let (server, api, _folder) = start("");
     ["out.test.", "in.out.test."].iter().for_each(|zone| api.create_zone(zone));
     let update =
         |lines| nsupdate(server.dns, &[&key_flag("sha256")], &format!("zone out.test\n{lines}"));
-    let Some(said) =
-        update("add in.out.test 5 NS ns.in.out.test.\nadd ns.in.out.test 5 A 10.0.0.1")
-    else {
-        return;
-    };
+    let said = update("add in.out.test 5 NS ns.in.out.test.\nadd ns.in.out.test 5 A 10.0.0.1");
     assert_eq!(said, "NOERROR");
-    assert_eq!(update("add t.in.out.test 5 TXT t").unwrap(), "NOTZONE");
+    assert_eq!(update("add t.in.out.test 5 TXT t"), "NOTZONE");
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::{ADMIN, Cluster};
-use crate::lab::{Api, SECRET, delete};
-use crate::site::{Site, documented_rules, hosts};
+use super::lab::{Api, SECRET, delete};
+use super::site::{Site, documented_rules, hosts};
+use crate::support::cluster::{ADMIN, Cluster};
 use crate::support::{Zonelet, assert_contains, eventually_eq, program, repository, succeed};
 
 const HEAD: &str = "zonelet-zone-lab-test-79e7bd0bc8c96d9a";
@@ -36,16 +36,15 @@ fn assert_serves_the_fixture(server: &Zonelet) {
 }
 
 /// The script in the docs.
-fn go_back(site: &Site<'_>) -> Option<()> {
+fn go_back(site: &Site<'_>) {
     let docs = std::fs::read_to_string(repository("docs/formats.md")).unwrap();
     let script = docs.rsplit_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
-    let programs = [program("kubectl")?, program("jq")?];
+    let programs = [program("kubectl"), program("jq")];
     let path = std::env::join_paths(programs.iter().filter_map(|it| it.parent())).unwrap();
-    let mut bash = Command::new(program("bash")?);
+    let mut bash = Command::new(program("bash"));
     bash.env_clear().env("PATH", path).env("HOME", site.folder.path(""));
     bash.env("KUBECONFIG", site.cluster.kubeconfig_for(ADMIN, site.namespace));
     succeed(bash.args(["-o", "pipefail", "-c", script]));
-    Some(())
 }
 
 fn documents(site: &Site<'_>) -> Vec<Value> {
@@ -54,8 +53,9 @@ fn documents(site: &Site<'_>) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs jq"]
 fn each_format_is_read_whole_and_the_second_can_be_turned_into_the_first() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let sites = ["format-1", "format-2"].map(|name| Site::new(cluster, name));
     for site in &sites {
         load(site, &format!("{}.json", site.namespace));
@@ -64,24 +64,24 @@ fn each_format_is_read_whole_and_the_second_can_be_turned_into_the_first() {
         assert_eq!(site.config_maps(), before);
     }
     for _ in 0..2 {
-        let Some(()) = go_back(&sites[1]) else { return };
+        go_back(&sites[1]);
         assert_eq!(documents(&sites[1]), documents(&sites[0]));
     }
 }
 
 #[test]
 fn a_secret_with_signing_keys_and_a_secondary_zone_are_read_whole() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "signed-fixture");
     load(&site, "signed-0.2.0.json");
     let key = "58567 13 2 061ed40ea854c6dd";
-    crate::durability::assert_serves_the_signed_fixture(&site.replica().0, key);
+    super::durability::assert_serves_the_signed_fixture(&site.replica().0, key);
 }
 
 /// Release 0.1.0 refuses a field that it does not know.
 #[test]
 fn a_small_zone_is_written_as_the_first_release_wrote_it() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "small");
     load(&site, "format-1.json");
     let stored = || {
@@ -115,7 +115,7 @@ fn store_old_zone(site: &Site<'_>, count: usize) {
 #[test]
 fn a_migration_that_is_cut_short_leaves_the_zone_whole() {
     const NAMES: usize = 9000;
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::without_rights(cluster, "migrating");
     // Without this right, the first try is certain to end between its chunks and its head.
     site.grant(&documented_rules().replace("create, update,", "create,"));
@@ -181,7 +181,7 @@ fn dawdle(number: usize) {
 /// The writer here does what 0.1.0 does: it swaps a head of format 1, and leaves others alone.
 #[test]
 fn nothing_that_an_old_replica_acknowledges_is_lost() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "overlap");
     store_old_zone(&site, 100);
     overlap(&site, |n| {
@@ -203,9 +203,9 @@ fn nothing_that_an_old_replica_acknowledges_is_lost() {
 }
 
 #[test]
-#[ignore = "it needs ZONELET_TEST_OLD_BINARY, a build of release 0.1.0"]
+#[ignore = "needs ZONELET_TEST_OLD_BINARY, a build of release 0.1.0"]
 fn the_first_release_itself_runs_beside_this_one_and_after_it() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "releases");
     let start_old = || {
         let mut old = Command::new(std::env::var_os("ZONELET_TEST_OLD_BINARY").unwrap());
@@ -223,7 +223,7 @@ fn the_first_release_itself_runs_beside_this_one_and_after_it() {
     assert_contains(&api.try_patch("lab.test", &hosts("back", 0..1)).text, "it has format 2");
     assert_eq!(old.short("old-0.lab.test", "A"), "10.0.0.1");
 
-    go_back(&site).unwrap();
+    go_back(&site);
     api.patch("lab.test", &hosts("back", 0..1));
     assert_eq!(Api(start_old().http).records("lab.test").len(), count + 1);
 }

@@ -7,9 +7,9 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::comparison::{answer, normalized};
-use crate::lab::{API_KEY, Api, Folder, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace};
-use crate::powerdns::{PowerDns, SCHEMA, create_database};
+use super::comparison::{answer, normalized};
+use super::lab::{API_KEY, Api, Folder, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace};
+use super::powerdns::{PowerDns, SCHEMA, create_database};
 use crate::support::{Zonelet, assert_contains, run, short, succeed, zonelet};
 
 pub fn import(source: impl AsRef<OsStr>, folder: &Folder) -> Command {
@@ -35,8 +35,9 @@ const OLD_ROWS: &str = "
       (50, 'x.empty.old.test', 'CNAME', 'old.test', 60, 0);";
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn a_database_and_the_api_both_give_the_same_server() {
-    let Some(powerdns) = PowerDns::start(OLD_ROWS) else { return };
+    let powerdns = PowerDns::start(OLD_ROWS);
     let theirs = powerdns.api;
     theirs.create_zone("a.test.");
     let mut www = replace("www.a.test.", "A", &["10.0.0.1", "10.0.0.2"]);
@@ -104,15 +105,11 @@ fn a_database_and_the_api_both_give_the_same_server() {
             let (name, rtype) = question.split_once(' ').unwrap();
             assert_eq!(answer(server.dns, name, rtype), answer(powerdns.dns, name, rtype));
         }
-        let Some(said) = nsupdate(server.dns, &[&key_flag("acme")], "add u.a.test 1 A 10.0.0.3")
-        else {
-            return;
-        };
+        let said = nsupdate(server.dns, &[&key_flag("acme")], "add u.a.test 1 A 10.0.0.3");
         assert_eq!(said, "NOERROR");
-        let unsigned =
-            |zone| nsupdate(server.dns, &[], &format!("add v.{zone} 1 A 10.0.0.3")).unwrap();
+        let unsigned = |zone| nsupdate(server.dns, &[], &format!("add v.{zone} 1 A 10.0.0.3"));
         assert_eq!([unsigned("old.test"), unsigned("a.test")], ["NOERROR", "REFUSED"]);
-        assert_contains(&dig(server.dns, "a.test AXFR").unwrap(), "u.a.test. 1 IN A 10.0.0.3");
+        assert_contains(&dig(server.dns, "a.test AXFR"), "u.a.test. 1 IN A 10.0.0.3");
     }
     let folder = Folder::new();
     let refused =
@@ -122,6 +119,7 @@ fn a_database_and_the_api_both_give_the_same_server() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn the_bind_backend_becomes_zone_files() {
     let folder = Folder::new();
     let home = folder.path("").display().to_string();
@@ -145,10 +143,10 @@ fn the_bind_backend_becomes_zone_files() {
            (2, 'd.test', 'AXFR-MASTER-TSIG', 'xfr');"
     );
     let schema = "/usr/share/pdns-backend-bind/schema/bind-dnssec.schema.sqlite3.sql";
-    let Some(()) = create_database(&folder.path("bind.db"), schema, &rows) else { return };
+    create_database(&folder.path("bind.db"), schema, &rows);
     let settings =
         format!("launch=bind\nbind-config={}\nbind-dnssec-db={home}bind.db", named.display());
-    let Some(powerdns) = PowerDns::with(folder, &settings) else { return };
+    let powerdns = PowerDns::with(folder, &settings);
 
     let folder = Folder::new();
     let report = succeed(&mut import(powerdns.folder.path("pdns.conf"), &folder));
@@ -168,18 +166,19 @@ fn the_bind_backend_becomes_zone_files() {
         Api(server.http).get("zones/a.test/metadata/ALSO-NOTIFY")["metadata"][0],
         "127.0.0.1:1"
     );
-    let Some(said) = dig(server.dns, &format!("{} a.test AXFR", key_flag("xfr"))) else { return };
+    let said = dig(server.dns, &format!("{} a.test AXFR", key_flag("xfr")));
     assert_contains(&said, "XFR size: 4 records");
 }
 
 #[test]
+#[ignore = "needs pdns_server"]
 fn a_server_that_keeps_no_metadata_or_keys_is_read_through_its_api() {
     let (theirs, folder) = (Folder::new(), Folder::new());
     let zone = theirs.write("db.a", ZONE_FILE);
     let named =
         theirs.write("named.conf", format!("zone \"a.test\" {{ type master; file {zone:?}; }};"));
     let settings = format!("launch=bind\nbind-config={}", named.display());
-    let Some(powerdns) = PowerDns::with(theirs, &settings) else { return };
+    let powerdns = PowerDns::with(theirs, &settings);
     let mut command = import(format!("http://{}", powerdns.api.0), &folder);
     let report = succeed(command.env("PDNS_AUTH_API_KEY", API_KEY));
     assert_contains(&report, "the TSIG keys: the API does not show any");
@@ -187,6 +186,7 @@ fn a_server_that_keeps_no_metadata_or_keys_is_read_through_its_api() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn settings_are_translated_or_listed() {
     let folder = Folder::new();
     let rows = "PRAGMA foreign_keys = 0;
@@ -198,7 +198,7 @@ fn settings_are_translated_or_listed() {
           (1, 'a.g.10.0.0.1.nip.io', 'A', 'not an address', 60), (1, 'b.other', 'A', '10.0.0.1', 60),
           (1, 'c.g.10.0.0.1.nip.io', 'A', '10.0.0.1', 60), (1, 'c.g.10.0.0.1.nip.io', 'A', '10.0.0.2', 90),
           (7, 'orphan.test', 'A', '10.0.0.1', 60);";
-    let Some(()) = create_database(&folder.path("copy.db"), SCHEMA, rows) else { return };
+    create_database(&folder.path("copy.db"), SCHEMA, rows);
     let settings = "\u{feff}# a comment\nlaunch=\nlaunch+=gsqlite3\nlaunch+=gmysql\ngsqlite3-database=/elsewhere\n\
         gmysql-password=hunter2\nLocal-Port = 53\napi\napi-key=a#b # the key\nprimary=yes\n\
         also-notify=127.0.0.1:1,\\\n  127.0.0.2:1\nallow-axfr-ips=10.0.0.0/8\ninclude-dir=pdns.d\n\
@@ -245,6 +245,7 @@ fn settings_are_translated_or_listed() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn lua_wildcards_aliases_shuffling_and_the_default_soa_edit_carry_over() {
     let rows = r#"
         INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'NATIVE'), (2, '10.in-addr.arpa', 'NATIVE');
@@ -256,14 +257,14 @@ fn lua_wildcards_aliases_shuffling_and_the_default_soa_edit_carry_over() {
           (1, 'a.test', 'ALIAS', 'outside.example', 60), (1, 'w.a.test', 'A', '10.0.0.1', 60), (1, 'w.a.test', 'A', '10.0.0.2', 60);"#;
     let (folder, resolver) =
         (Folder::new(), Zonelet::serve(["--record", "outside.example 192.0.2.1"]));
-    let Some(()) = create_database(&folder.path("db"), SCHEMA, rows) else { return };
+    create_database(&folder.path("db"), SCHEMA, rows);
     let settings = format!(
         "launch=gsqlite3\ngsqlite3-database={}\nenable-lua-records=yes\nexpand-alias=yes\nresolver={}\n\
          default-soa-edit=INCEPTION-INCREMENT",
         folder.path("db").display(),
         resolver.dns
     );
-    let Some(powerdns) = PowerDns::with(folder, &settings) else { return };
+    let powerdns = PowerDns::with(folder, &settings);
     let folder = Folder::new();
     let report = succeed(&mut import(powerdns.folder.path("pdns.conf"), &folder));
     assert_contains(&report, "up.a.test LUA A");
@@ -306,10 +307,11 @@ fn a_wrong_source_is_named_and_nothing_is_written() {
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn a_server_without_an_api_gets_a_private_one() {
     let folder = Folder::new();
     let rows = "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'NATIVE');";
-    let Some(()) = create_database(&folder.path("db"), SCHEMA, rows) else { return };
+    create_database(&folder.path("db"), SCHEMA, rows);
     let settings =
         "launch=gsqlite3\ngsqlite3-database=db\nwebserver-address=0.0.0.0\napi-key=unused";
     let report = succeed(&mut import(folder.write("pdns.conf", settings), &folder));
@@ -321,7 +323,7 @@ fn a_server_without_an_api_gets_a_private_one() {
 }
 
 /// Imports two databases, of which `--database` names the first.
-fn import_two_databases(folder: &Folder, settings: &str) -> Option<String> {
+fn import_two_databases(folder: &Folder, settings: &str) -> String {
     let first = format!(
         r#"INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'NATIVE');
         INSERT INTO tsigkeys VALUES (1, 'acme', 'hmac-sha256', '{SECRET}');
@@ -333,38 +335,40 @@ fn import_two_databases(folder: &Folder, settings: &str) -> Option<String> {
     );
     let second = "INSERT INTO domains (id, name, type) VALUES (1, 'b.test', 'NATIVE');
         INSERT INTO records (domain_id, name, type, content, ttl) VALUES (1, 'b.test', 'SOA', 'ns.test h.test 1', 60);";
-    create_database(&folder.path("first.db"), SCHEMA, &first)?;
-    create_database(&folder.path("second.db"), SCHEMA, second)?;
+    create_database(&folder.path("first.db"), SCHEMA, &first);
+    create_database(&folder.path("second.db"), SCHEMA, second);
     let settings = format!(
         "launch=gsqlite3,gsqlite3:second\ngsqlite3-second-database=second.db\ndnsupdate=yes\n{settings}"
     );
     let mut command = import(folder.write("pdns.conf", settings), folder);
-    Some(succeed(command.arg("--database").arg(folder.path("first.db"))))
+    succeed(command.arg("--database").arg(folder.path("first.db")))
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn a_disabled_record_gives_way_to_one_that_is_served() {
     let folder = Folder::new();
-    let Some(report) = import_two_databases(&folder, "") else { return };
+    let report = import_two_databases(&folder, "");
     assert_contains(&report, "the disabled w.a.test. CNAME old.test");
     assert_contains(&report, "w.a.test. A: a CNAME cannot stand beside");
     assert_eq!(serve_imported(&folder).short("w.a.test", "CNAME"), "new.test.");
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn nobody_may_update_more_than_before() {
     for (settings, in_zone_without_keys) in
         [("", "NOERROR"), ("dnsupdate-require-tsig=yes", "REFUSED")]
     {
         let folder = Folder::new();
-        let Some(_) = import_two_databases(&folder, settings) else { return };
+        import_two_databases(&folder, settings);
         let server = serve_imported(&folder);
         let update = |flags: &[&str], zone| {
             nsupdate(server.dns, flags, &format!("zone {zone}\nadd u.{zone} 1 TXT x"))
         };
-        let Some(signed) = update(&[&key_flag("acme")], "ip.a.test") else { return };
+        let signed = update(&[&key_flag("acme")], "ip.a.test");
         assert_eq!(signed, "NOERROR");
-        assert_eq!(update(&[], "ip.a.test").unwrap(), "REFUSED");
-        assert_eq!(update(&[], "b.test").unwrap(), in_zone_without_keys);
+        assert_eq!(update(&[], "ip.a.test"), "REFUSED");
+        assert_eq!(update(&[], "b.test"), in_zone_without_keys);
     }
 }

@@ -1,7 +1,7 @@
 //! Key files and variables, as people write them.
 
-use crate::lab::{API_KEY, Api, Folder, SECRET, key_text, nsupdate};
-use crate::signing::{NOERROR, NOTAUTH, send_signed, update};
+use super::lab::{API_KEY, Api, Folder, SECRET, key_text, nsupdate};
+use super::signing::{NOERROR, NOTAUTH, send_signed, update};
 use crate::support::{Zonelet, assert_contains, eventually_eq, run, zonelet};
 
 fn status_with(server: &Zonelet, key: &str) -> u16 {
@@ -34,6 +34,7 @@ fn a_flag_beats_a_variable_which_beats_the_config() {
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn key_files_are_read_however_they_were_saved() {
     let plain = key_text("sha256", "sha256");
     let utf16: Vec<u8> =
@@ -52,7 +53,7 @@ fn key_files_are_read_however_they_were_saved() {
     let file = folder.write("keys", plain);
     let server = folder.serve();
     let flags = ["-k", file.to_str().unwrap()];
-    let Some(said) = nsupdate(server.dns, &flags, "add a.lab.test 1 A 10.0.0.1") else { return };
+    let said = nsupdate(server.dns, &flags, "add a.lab.test 1 A 10.0.0.1");
     assert_eq!(said, "NOERROR");
 }
 

@@ -187,13 +187,13 @@ pub fn delete(name: &str, rtype: &str) -> Value {
 }
 
 /// Runs `nsupdate` with these flags and commands. Returns `NOERROR`, or what it said.
-pub fn nsupdate(server: SocketAddr, flags: &[&str], commands: &str) -> Option<String> {
+pub fn nsupdate(server: SocketAddr, flags: &[&str], commands: &str) -> String {
     let folder = Folder::new();
     let script = format!("server {} {}\n{commands}\nsend\n", server.ip(), server.port());
-    let mut command = Command::new(program("nsupdate")?);
+    let mut command = Command::new(program("nsupdate"));
     let Ran { code, stdout, stderr } = run(command.args(flags).arg(folder.write("script", script)));
     let said = (stdout + &stderr).trim().replace("update failed: ", "");
-    Some(if code == Some(0) && said.is_empty() { "NOERROR".into() } else { said })
+    if code == Some(0) && said.is_empty() { "NOERROR".into() } else { said }
 }
 
 /// The `-y` value of a SHA-256 key, for `nsupdate` and `dig`.
@@ -202,8 +202,8 @@ pub fn key_flag(name: &str) -> String {
 }
 
 /// What `dig` prints, with single spaces.
-pub fn dig(server: SocketAddr, arguments: &str) -> Option<String> {
-    let mut command = Command::new(program("dig")?);
+pub fn dig(server: SocketAddr, arguments: &str) -> String {
+    let mut command = Command::new(program("dig"));
     command.args([
         "-r",
         &format!("@{}", server.ip()),
@@ -213,7 +213,7 @@ pub fn dig(server: SocketAddr, arguments: &str) -> Option<String> {
     ]);
     let Ran { stdout, stderr, .. } = run(command.args(arguments.split_whitespace()));
     let tidy = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n";
-    Some((stdout + &stderr).lines().map(tidy).collect())
+    (stdout + &stderr).lines().map(tidy).collect()
 }
 
 /// The serial that a server gives for a zone.

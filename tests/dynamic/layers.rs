@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{delete, replace};
-use crate::signing::{REFUSED, record, send_signed, update};
-use crate::site::{Site, hosts};
+use super::lab::{delete, replace};
+use super::signing::{REFUSED, record, send_signed, update};
+use super::site::{Site, hosts};
+use crate::support::cluster::Cluster;
 use crate::support::{assert_contains, eventually_eq};
 
 #[test]
 fn a_zone_holds_100_000_names_and_a_write_stores_a_few_kib() {
     const WRITES: usize = 100;
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "large");
     let (_one, first) = site.replica();
     for from in (0..100_000).step_by(10_000) {
@@ -41,7 +41,7 @@ fn a_zone_holds_100_000_names_and_a_write_stores_a_few_kib() {
 
 #[test]
 fn chunks_go_with_their_names_and_their_zone() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "shrinking");
     let [(_one, first), (two, second)] = [site.replica(), site.replica()];
     first.create_zone("a.test.");
@@ -62,7 +62,7 @@ fn chunks_go_with_their_names_and_their_zone() {
 /// Each write is a batch of names. Some fit in the head, and others need a layer.
 #[test]
 fn replicas_that_race_and_die_lose_nothing_and_store_nothing_in_part() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "dying");
     let size = |batch: usize| [1, 12, 70][batch % 3];
     let (next, mut acknowledged) = (AtomicUsize::new(0), Vec::new());
@@ -97,7 +97,7 @@ fn replicas_that_race_and_die_lose_nothing_and_store_nothing_in_part() {
 
 #[test]
 fn a_write_that_needs_a_layer_is_not_starved_by_quick_ones() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "starving");
     let [(_one, slow), (_two, quick)] = [site.replica(), site.replica()];
     let batches = std::thread::spawn(move || {
@@ -112,7 +112,7 @@ fn a_write_that_needs_a_layer_is_not_starved_by_quick_ones() {
 
 #[test]
 fn a_missing_chunk_is_damage_until_it_is_restored_or_written_again() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "holed");
     let (_early, api) = site.replica();
     api.patch("lab.test", &hosts("a", 0..300));
@@ -134,7 +134,7 @@ fn a_missing_chunk_is_damage_until_it_is_restored_or_written_again() {
 
 #[test]
 fn a_zone_past_the_limit_is_refused() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "full");
     let (server, api) = site.replica();
     // Comments are the cheapest bytes to check, and each of these takes six in JSON.

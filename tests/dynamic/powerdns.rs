@@ -6,8 +6,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::lab::{API_KEY, Api, Folder};
-use crate::support::{Process, eventually_eq, free_port, program, short, skip, succeed};
+use super::lab::{API_KEY, Api, Folder};
+use crate::support::{Process, eventually_eq, free_port, program, short, succeed};
 
 pub const SCHEMA: &str = "/usr/share/pdns-backend-sqlite3/schema/schema.sqlite3.sql";
 
@@ -19,28 +19,23 @@ pub struct PowerDns {
 }
 
 /// Makes a database from one of PowerDNS's schemas, and runs `statements` in it.
-pub fn create_database(path: &Path, schema: &str, statements: &str) -> Option<()> {
-    if !Path::new(schema).exists() {
-        skip(schema);
-        return None;
-    }
-    let mut sqlite = Command::new(program("sqlite3")?);
+pub fn create_database(path: &Path, schema: &str, statements: &str) {
+    let mut sqlite = Command::new(program("sqlite3"));
     succeed(sqlite.arg(path).args([&format!(".read {schema}"), statements]));
-    Some(())
 }
 
 impl PowerDns {
     /// With the sqlite backend, and with updates on.
-    pub fn start(statements: &str) -> Option<Self> {
+    pub fn start(statements: &str) -> Self {
         let folder = Folder::new();
         let database = folder.path("pdns.sqlite3");
-        create_database(&database, SCHEMA, statements)?;
+        create_database(&database, SCHEMA, statements);
         let database = database.display();
         let backend = format!("launch=gsqlite3\ngsqlite3-database={database}\ngsqlite3-dnssec=yes");
         Self::with(folder, &format!("{backend}\ndnsupdate=yes"))
     }
 
-    pub fn with(folder: Folder, settings: &str) -> Option<Self> {
+    pub fn with(folder: Folder, settings: &str) -> Self {
         let [dns, http] =
             [free_port(), free_port()].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
         // The two empty settings keep it from asking the Internet for news and name servers.
@@ -55,7 +50,7 @@ impl PowerDns {
             http.port()
         );
         folder.write("pdns.conf", config);
-        let mut command = Command::new(program("pdns_server")?);
+        let mut command = Command::new(program("pdns_server"));
         // Its dated serials follow the local time.
         command.env("TZ", "UTC");
         let process =
@@ -64,6 +59,6 @@ impl PowerDns {
         process.wait_for_log("ready to distribute questions");
         eventually_eq(200, || api.call("GET", "zones", &Value::Null).status);
         eventually_eq("REFUSED", || short(dns, "nothing.invalid", "A"));
-        Some(Self { _process: process, dns, api, folder })
+        Self { _process: process, dns, api, folder }
     }
 }

@@ -2,17 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::lab::{API_KEY, Api, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace, serial};
-use crate::powerdns::{SCHEMA, create_database};
-use crate::serials::Copy;
-use crate::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, transfer_query, update};
-use crate::site::Site;
+use super::lab::{API_KEY, Api, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace, serial};
+use super::powerdns::{SCHEMA, create_database};
+use super::serials::Copy;
+use super::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, transfer_query, update};
+use super::site::Site;
+use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, assert_contains, eventually_eq, succeed};
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn any_replica_takes_a_write_and_all_serve_it() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "shared");
     let [(one, first), (two, second)] = [site.replica(), site.replica()];
     first.create_zone("a.test.");
@@ -30,12 +31,10 @@ fn any_replica_takes_a_write_and_all_serve_it() {
     first.set_metadata("a.test", "TSIG-ALLOW-DNSUPDATE", &["made"]);
     assert!(!json!(site.config_maps()).to_string().contains(SECRET));
     let update = || nsupdate(two.dns, &[&key_flag("made")], "add u.a.test 1 A 10.0.0.2");
-    if update().is_some() {
-        eventually_eq("NOERROR", || update().unwrap());
-        assert_eq!(site.replica().0.short("u.a.test", "A"), "10.0.0.2");
-        first.expect(204, "DELETE", "tsigkeys/made", &Value::Null);
-        eventually_eq(true, || update().unwrap().contains("BADKEY"));
-    }
+    eventually_eq("NOERROR", update);
+    assert_eq!(site.replica().0.short("u.a.test", "A"), "10.0.0.2");
+    first.expect(204, "DELETE", "tsigkeys/made", &Value::Null);
+    eventually_eq(true, || update().contains("BADKEY"));
     second.expect(204, "DELETE", "zones/a.test", &Value::Null);
     one.wait_for("w.a.test", "A", "REFUSED");
     assert_eq!(first.get("zones?zone=a.test."), json!([]));
@@ -44,7 +43,7 @@ fn any_replica_takes_a_write_and_all_serve_it() {
 
 #[test]
 fn racing_writers_on_two_replicas_lose_nothing() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "racing");
     let replicas = [site.replica(), site.replica()];
     let new_zone = json!({ "name": "a.test.", "kind": "Native", "soa_edit_api": "INCREASE" });
@@ -78,7 +77,7 @@ fn racing_writers_on_two_replicas_lose_nothing() {
 
 #[test]
 fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "damaged");
     let (server, api) = site.replica();
     let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
@@ -111,7 +110,7 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
 
 #[test]
 fn missing_rights_and_write_off_are_explained() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::without_rights(cluster, "rights");
     let (server, api) = site.replica();
     server.process.wait_for_log("signing and the API's key routes are off");
@@ -131,13 +130,14 @@ fn missing_rights_and_write_off_are_explained() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn an_outage_fails_writes_and_keeps_the_records() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let site = Site::new(&cluster, "outage");
     let (server, api) = site.replica();
     let set = |address| [replace("w.lab.test.", "A", &[address])];
     api.patch("lab.test", &set("10.0.0.1"));
-    let kubeconfig = cluster.kubeconfig_for(crate::cluster::ADMIN, "outage");
+    let kubeconfig = cluster.kubeconfig_for(crate::support::cluster::ADMIN, "outage");
     cluster.stop_api_server();
     assert_eq!(api.try_patch("lab.test", &set("10.0.0.2")).status, 500);
     assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
@@ -152,19 +152,18 @@ fn an_outage_fails_writes_and_keeps_the_records() {
     assert_eq!(send_signed(loading.dns, &update("lab.test", &[], &[])), Some(SERVFAIL));
     let explained = loading.get("/admin/explain?name=example.com").1;
     assert_contains(&explained, "sources that may bring one are loading");
-    if let Some(said) = dig(loading.dns, &format!("{} +comments lab.test AXFR", key_flag("sha256")))
-    {
-        assert_contains(&said, "SERVFAIL");
-        assert_contains(&said, "Not Ready");
-    }
+    let said = dig(loading.dns, &format!("{} +comments lab.test AXFR", key_flag("sha256")));
+    assert_contains(&said, "SERVFAIL");
+    assert_contains(&said, "Not Ready");
     cluster.start_api_server();
     Api(loading.ready().http).patch("lab.test", &set("10.0.0.3"));
     server.wait_for("w.lab.test", "A", "10.0.0.3");
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn an_import_can_go_into_the_cluster() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "imported");
     let rows = format!(
         "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'MASTER');
@@ -173,10 +172,10 @@ fn an_import_can_go_into_the_cluster() {
          INSERT INTO records (domain_id, name, type, content, ttl) SELECT 1, n || '.a.test', 'A', '10.0.0.' || n, 60 FROM up;
          INSERT INTO tsigkeys VALUES (1, 'old', 'hmac-md5', '{SECRET}');"
     );
-    let Some(()) = create_database(&site.folder.path("db"), SCHEMA, &rows) else { return };
+    create_database(&site.folder.path("db"), SCHEMA, &rows);
     let source = site.folder.write("pdns.conf", "launch=gsqlite3\ngsqlite3-database=db");
-    succeed(crate::import::import(source, &site.folder).arg("--for-kubernetes"));
-    let Some(mut kubectl) = cluster.kubectl() else { return };
+    succeed(super::import::import(source, &site.folder).arg("--for-kubernetes"));
+    let mut kubectl = cluster.kubectl();
     succeed(
         kubectl.args(["create", "-n", "imported", "-f"]).arg(site.folder.path("out/records.json")),
     );
@@ -189,8 +188,9 @@ fn an_import_can_go_into_the_cluster() {
 
 /// As through a Service, each request goes to a random replica.
 #[test]
+#[ignore = "needs dig"]
 fn a_secondary_of_two_replicas_never_goes_back_and_misses_nothing() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let site = Site::new(cluster, "followed");
     let zone_file = site.folder.write("file.test.zone", ZONE_FILE).display().to_string();
     let flags = ["--zone-file", &zone_file, "--ns-address", "10.0.0.53"];
@@ -200,7 +200,7 @@ fn a_secondary_of_two_replicas_never_goes_back_and_misses_nothing() {
     let mut random = fastrand::Rng::with_seed(2);
     for zone in ["file.test", "a.test", "lab.test"] {
         let (mut copy, mut differences) = (Copy::default(), 0);
-        let Some(_) = copy.refresh(replicas[0].dns, zone) else { return };
+        copy.refresh(replicas[0].dns, zone);
         for n in 0..6 {
             let (host, address) = (format!("app.{zone}"), format!("10.0.0.{n}"));
             if zone != "file.test" {
@@ -221,7 +221,7 @@ fn a_secondary_of_two_replicas_never_goes_back_and_misses_nothing() {
                 // Only the replica that gave a version is sure to have it, to send a difference from.
                 let replica = replicas[if n < 4 { random.usize(..2) } else { 0 }].dns;
                 if serial(replica, zone) > copy.serial {
-                    differences += usize::from(copy.refresh(replica, zone).unwrap());
+                    differences += usize::from(copy.refresh(replica, zone));
                 }
                 copy.records.iter().any(|it| it.starts_with(&host) && it.ends_with(&address))
             });

@@ -8,21 +8,21 @@ use std::sync::mpsc;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::lab::{Api, Folder, SECRET, dig, key_flag, nsupdate, replace, serial, start};
-use crate::powerdns::PowerDns;
-use crate::signing::{record, wire};
+use super::lab::{Api, Folder, SECRET, dig, key_flag, nsupdate, replace, serial, start};
+use super::powerdns::PowerDns;
+use super::signing::{record, wire};
+use super::transfers::transferred;
 use crate::support::{
     Process, Zonelet, assert_contains, eventually_eq, framed, free_port, program, read_frame, run,
     zonelet,
 };
-use crate::transfers::transferred;
 
 fn zone_text(serial: u32, timers: &str, records: &str) -> String {
     format!("$TTL 60\n@ SOA ns h {serial} {timers} 60\n@ NS ns\nns A 10.0.0.53\n{records}\n")
 }
 
 /// A Knot that has `knot/p.test.zone`, keeps its differences, and takes the key `sha256`.
-fn knot_primary(folder: &Folder, address: SocketAddr, notify: u16, more: &str) -> Option<Process> {
+fn knot_primary(folder: &Folder, address: SocketAddr, notify: u16, more: &str) -> Process {
     let config = format!(
         "server:\n  listen: 127.0.0.1@{}\n  rundir: {home}\n  udp-workers: 1\n  tcp-workers: 1\n\
          log:\n  - target: stderr\n    any: info\n\
@@ -36,18 +36,18 @@ fn knot_primary(folder: &Folder, address: SocketAddr, notify: u16, more: &str) -
         home = folder.path("knot").display(),
     );
     let config = folder.write("knot/knot.conf", config);
-    let knot = Process::spawn(Command::new(program("knotd")?).arg("-c").arg(config));
+    let knot = Process::spawn(Command::new(program("knotd")).arg("-c").arg(config));
     knot.wait_for_log("loaded, serial");
-    Some(knot)
+    knot
 }
 
 fn loopback() -> SocketAddr {
     SocketAddr::from(([127, 0, 0, 1], free_port()))
 }
 
-fn whole(server: SocketAddr, zone: &str) -> Option<String> {
-    let said = dig(server, &format!("{} {zone} AXFR", key_flag("sha256")))?;
-    Some(transferred(&said).unwrap().join("\n"))
+fn whole(server: SocketAddr, zone: &str) -> String {
+    let said = dig(server, &format!("{} {zone} AXFR", key_flag("sha256")));
+    transferred(&said).unwrap().join("\n")
 }
 
 fn refreshes(server: &Zonelet, outcome: &str) -> u32 {
@@ -57,6 +57,7 @@ fn refreshes(server: &Zonelet, outcome: &str) -> u32 {
 }
 
 #[test]
+#[ignore = "needs knotd"]
 fn it_follows_knot_by_notify_and_keeps_its_copy_over_a_restart() {
     let (primary, own) = (loopback(), loopback());
     let folder = Folder::with_config("[dynamic]\nsecondary-key = \"sha256\"");
@@ -68,7 +69,7 @@ fn it_follows_knot_by_notify_and_keeps_its_copy_over_a_restart() {
         )
     };
     write(1, "old A 10.0.0.1\n*.w CNAME old\nodd TYPE65280 \\# 2 beef");
-    let Some(mut knot) = knot_primary(&folder, primary, own.port(), "") else { return };
+    let mut knot = knot_primary(&folder, primary, own.port(), "");
     let serve = |flags: &str| {
         let flags = format!("--listen {own} {flags}");
         Zonelet::spawn(folder.command().args(flags.split_whitespace())).ready()
@@ -88,13 +89,11 @@ fn it_follows_knot_by_notify_and_keeps_its_copy_over_a_restart() {
     assert_contains(&api.try_patch("p.test", &[]).text, "change it on its primary");
     api.expect(422, "DELETE", "zones/p.test", &Value::Null);
     let update = nsupdate(own, &[&key_flag("sha256")], "zone p.test\nadd x.p.test 1 A 10.0.0.1");
-    assert!(update.is_none_or(|said| said == "REFUSED"));
+    assert_eq!(update, "REFUSED");
     for (flags, code) in
         [("-b127.0.0.2 p.test", "REFUSED"), ("lab.test", "NOTAUTH"), ("p.test", "NOERROR")]
     {
-        assert!(
-            dig(own, &format!("+opcode=notify {flags} SOA")).is_none_or(|it| it.contains(code))
-        );
+        assert!(dig(own, &format!("+opcode=notify {flags} SOA")).contains(code));
     }
 
     knot.terminate();
@@ -107,6 +106,7 @@ fn it_follows_knot_by_notify_and_keeps_its_copy_over_a_restart() {
 }
 
 #[test]
+#[ignore = "needs knotd"]
 fn the_soas_timers_rule_refresh_retry_and_expiry() {
     let (primary, folder) =
         (loopback(), Folder::with_config("[dynamic]\nsecondary-key = \"sha256\""));
@@ -116,7 +116,7 @@ fn the_soas_timers_rule_refresh_retry_and_expiry() {
     let server =
         Zonelet::spawn(folder.command().arg(format!("--secondary=p.test={primary}"))).ready();
     server.wait_for("ns.p.test", "A", "SERVFAIL");
-    let Some(mut knot) = knot_primary(&folder, primary, free_port(), "") else { return };
+    let mut knot = knot_primary(&folder, primary, free_port(), "");
     server.wait_for("ns.p.test", "A", "10.0.0.53");
     write(2, "new A 10.0.0.2");
     knot.signal(Signal::SIGHUP);
@@ -129,13 +129,11 @@ fn the_soas_timers_rule_refresh_retry_and_expiry() {
 }
 
 #[test]
+#[ignore = "needs knotd"]
 fn a_signed_zone_is_stored_whole_and_a_wrong_key_is_named() {
     let (primary, folder) = (loopback(), Folder::with_config(""));
     folder.write("knot/p.test.zone", zone_text(1, "3600 3600 86400", "w CNAME ns"));
-    let Some(_knot) = knot_primary(&folder, primary, free_port(), "    dnssec-signing: on\n")
-    else {
-        return;
-    };
+    let _knot = knot_primary(&folder, primary, free_port(), "    dnssec-signing: on\n");
     let mut server = folder.serve();
     let api = Api(server.http);
     let zone = json!({ "name": "p.test.", "kind": "Secondary", "masters": [primary], "slave_tsig_key_ids": ["sha512."] });
@@ -150,15 +148,14 @@ fn a_signed_zone_is_stored_whole_and_a_wrong_key_is_named() {
     // Once it is a primary, the signatures that are left do not stand in a new CNAME's way.
     Api(server.http).expect(204, "PUT", "zones/p.test", &json!({ "kind": "Native" }));
     let script = "zone p.test\ndelete w.p.test CNAME\nadd w.p.test 1 CNAME other.test";
-    let Some(said) = nsupdate(server.dns, &[&key_flag("sha256")], script) else {
-        return;
-    };
+    let said = nsupdate(server.dns, &[&key_flag("sha256")], script);
     assert_eq!([said, server.short("w.p.test", "CNAME")], ["NOERROR", "other.test."]);
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn it_follows_powerdns_and_retrieves_on_demand() {
-    let Some(powerdns) = PowerDns::start("") else { return };
+    let powerdns = PowerDns::start("");
     let (server, api, _folder) = start("");
     for api in [powerdns.api, api] {
         api.create_key("xfr");
@@ -181,7 +178,7 @@ fn it_follows_powerdns_and_retrieves_on_demand() {
 
     let soa = replace("p.test.", "SOA", &["ns.test. h.test. 9 3600 3600 86400 60"]);
     powerdns.api.patch("p.test", &[soa, replace("w.p.test.", "A", &["10.0.0.3"])]);
-    let Some(_) = dig(server.dns, "+opcode=notify p.test SOA") else { return };
+    dig(server.dns, "+opcode=notify p.test SOA");
     server.wait_for("w.p.test", "A", "10.0.0.3");
     api.expect(204, "PUT", "zones/p.test", &json!({ "kind": "Master" }));
     api.patch("p.test", &[replace("w.p.test.", "A", &["10.0.0.4"])]);
@@ -218,6 +215,7 @@ fn scripted_primary() -> (SocketAddr, mpsc::Sender<(Script, bool)>) {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn a_broken_oversized_or_stalled_transfer_keeps_the_last_good_copy() {
     let (primary, scripts) = scripted_primary();
     let play = |records: Vec<Vec<u8>>, stalls| {
@@ -260,7 +258,7 @@ fn a_broken_oversized_or_stalled_transfer_keeps_the_last_good_copy() {
 
     // The retrieval is still owed, so the next check takes the zone though its serial is the same.
     play(vec![soa(1), host(3), soa(1)], false);
-    let Some(_) = dig(server.dns, "+opcode=notify p.test SOA") else { return };
+    dig(server.dns, "+opcode=notify p.test SOA");
     server.wait_for("w.p.test", "A", "10.0.0.3");
 }
 

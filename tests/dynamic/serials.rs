@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 
 use serde_json::json;
 
-use crate::lab::{Folder, ZONE_FILE, delete, dig, key_flag, replace, serial, start};
+use super::lab::{Folder, ZONE_FILE, delete, dig, key_flag, replace, serial, start};
+use super::transfers::{knot, transferred};
 use crate::support::{Zonelet, assert_contains, eventually_eq, free_port, short};
-use crate::transfers::{knot, transferred};
 
 /// A secondary that keeps its records as dig prints them, and asks only for differences.
 #[derive(Default)]
@@ -19,15 +19,15 @@ pub struct Copy {
 impl Copy {
     /// Returns whether it got differences rather than the whole zone.
     #[track_caller]
-    pub fn refresh(&mut self, server: SocketAddr, zone: &str) -> Option<bool> {
-        let said = dig(server, &format!("{} {zone} IXFR={}", key_flag("sha256"), self.serial))?;
+    pub fn refresh(&mut self, server: SocketAddr, zone: &str) -> bool {
+        let said = dig(server, &format!("{} {zone} IXFR={}", key_flag("sha256"), self.serial));
         assert!(transferred(&said).is_some(), "{said}");
         let lines: Vec<_> =
             said.lines().filter(|it| it.contains(" IN ") && !it.starts_with(';')).collect();
         let serial = |line: &str| {
             line.contains(" SOA ").then(|| line.split(' ').nth(6).unwrap().parse().unwrap())
         };
-        let [first, second, .., _] = lines[..] else { return Some(true) };
+        let [first, second, .., _] = lines[..] else { return true };
         let is_incremental = serial(second).is_some();
         assert!(serial(first).unwrap() > self.serial);
         self.serial = serial(first).unwrap();
@@ -42,16 +42,17 @@ impl Copy {
                 None => assert!(self.records.remove(*line), "{said}"),
             }
         }
-        Some(is_incremental)
+        is_incremental
     }
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn differences_lead_to_the_records_of_a_whole_transfer() {
     let (server, api, _folder) = start("");
     api.create_zone("a.test.");
     let (mut random, mut copy) = (fastrand::Rng::with_seed(16), Copy::default());
-    let Some(false) = copy.refresh(server.dns, "a.test") else { return };
+    assert!(!copy.refresh(server.dns, "a.test"));
     for _ in 0..25 {
         for _ in 0..random.u8(1..4) {
             let name = format!("h{}.g{}.a.test.", random.u8(..9), random.u8(..2));
@@ -59,42 +60,40 @@ fn differences_lead_to_the_records_of_a_whole_transfer() {
             set["ttl"] = random.u8(1..3).into();
             api.patch("a.test", &[if random.u8(..4) == 0 { delete(&name, "A") } else { set }]);
         }
-        assert_eq!(copy.refresh(server.dns, "a.test"), Some(true));
+        assert!(copy.refresh(server.dns, "a.test"));
         let mut whole = Copy::default();
-        assert_eq!(whole.refresh(server.dns, "a.test"), Some(false));
+        assert!(!whole.refresh(server.dns, "a.test"));
         assert_eq!((copy.serial, &copy.records), (whole.serial, &whole.records));
     }
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn the_journal_forgets_its_oldest_versions() {
     let folder = Folder::with_config("");
     let server = Zonelet::spawn(folder.command().arg("--ephemeral")).ready();
-    let api = crate::lab::Api(server.http);
+    let api = super::lab::Api(server.http);
     api.create_zone("a.test.");
     for n in 0..110 {
         api.patch("a.test", &[replace("w.a.test.", "TXT", &[&format!("\"{n}\"")])]);
     }
     let soas = |held| {
-        Some(
-            dig(server.dns, &format!("{} a.test IXFR={held}", key_flag("sha256")))?
-                .matches(" SOA ")
-                .count(),
-        )
+        dig(server.dns, &format!("{} a.test IXFR={held}", key_flag("sha256")))
+            .matches(" SOA ")
+            .count()
     };
-    assert!(soas(5).is_none_or(|count| count == 2) && soas(20).is_none_or(|count| count == 4));
+    assert_eq!([soas(5), soas(20)], [2, 4]);
 }
 
 #[test]
+#[ignore = "needs knotd"]
 fn a_change_that_leaves_the_soa_alone_still_reaches_knot() {
     let secondary = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let (mut server, api, folder) =
         start(&format!("[dynamic]\nnotify = [\"{secondary}\"]\nnotify-key = \"sha256\""));
     let zone = json!({ "name": "off.test.", "kind": "Native", "soa_edit_api": "OFF", "serial": 5, "nameservers": ["ns.test."] });
     api.expect(201, "POST", "zones", &zone);
-    let Some(_knot) = knot(&folder, secondary, server.dns, &["file.test", "off.test"]) else {
-        return;
-    };
+    let _knot = knot(&folder, secondary, server.dns, &["file.test", "off.test"]);
     eventually_eq("ns.test.", || short(secondary, "off.test", "NS"));
     eventually_eq("10.9.9.9", || short(secondary, "ns.file.test", "A"));
     assert_eq!([serial(secondary, "file.test"), serial(secondary, "off.test")], [7, 5]);
@@ -124,7 +123,7 @@ fn a_change_that_leaves_the_soa_alone_still_reaches_knot() {
 fn cluster_records_move_a_files_serial_even_without_storage() {
     let folder = Folder::with_config("[dynamic]\nallow-transfer = [\"127.0.0.1\"]");
     let set = |address| {
-        folder.write("objects.json", crate::lab::ingress("app.file.test", address).to_string())
+        folder.write("objects.json", super::lab::ingress("app.file.test", address).to_string())
     };
     let serve = || {
         let flags = "--config zonelet.toml --zone-file file.test.zone --manifests objects.json";

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::dnssec::{RECORDS, check_records};
-use crate::lab::{Api, Folder, dig, replace};
+use super::dnssec::{RECORDS, check_records};
+use super::lab::{Api, Folder, dig, replace};
+use super::validators::{Unbound, anchor};
 use crate::support::{Zonelet, assert_contains, eventually, eventually_eq, program, succeed};
-use crate::validators::{Unbound, anchor};
 
 const CONFIG: &str = "zones = ['signed.file.test', 'plain.x.file.test']
 sign = ['file.test', 'signed.file.test', 'lab.test']
@@ -25,19 +25,20 @@ fn primary() -> (Zonelet, Folder) {
 }
 
 /// A transfer that `dnssec-verify` has accepted.
-fn verified(server: SocketAddr, zone: &str, kind: &str) -> Option<String> {
+fn verified(server: SocketAddr, zone: &str, kind: &str) -> String {
     let (text, folder) =
-        (dig(server, &format!("+onesoa +noall +answer {zone} {kind}"))?, Folder::new());
+        (dig(server, &format!("+onesoa +noall +answer {zone} {kind}")), Folder::new());
     // -z, since one key signs everything.
-    let mut command = Command::new(program("dnssec-verify")?);
+    let mut command = Command::new(program("dnssec-verify"));
     succeed(command.args(["-z", "-o", zone]).arg(folder.write("zone", &text)));
-    Some(text)
+    text
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn a_transfer_is_a_whole_signed_zone() {
     let (server, _folder) = primary();
-    let Some(text) = verified(server.dns, "file.test", "AXFR") else { return };
+    let text = verified(server.dns, "file.test", "AXFR");
     for line in [
         "signed.file.test. 60 IN DS ",
         "plain.x.file.test. 60 IN NS ",
@@ -66,14 +67,12 @@ fn a_transfer_is_a_whole_signed_zone() {
     });
     api.expect(201, "POST", "zones", &hashed);
     api.patch("lab.test", &[replace("lab.test.", "ALIAS", &["10.0.0.1.nip.io."])]);
-    assert_contains(&verified(server.dns, "in.lab.test", "AXFR").unwrap(), " IN NSEC3 1 0 2 AB ");
-    assert_contains(
-        &verified(server.dns, "lab.test", "AXFR").unwrap(),
-        "lab.test. 60 IN A 10.0.0.1",
-    );
+    assert_contains(&verified(server.dns, "in.lab.test", "AXFR"), " IN NSEC3 1 0 2 AB ");
+    assert_contains(&verified(server.dns, "lab.test", "AXFR"), "lab.test. 60 IN A 10.0.0.1");
 }
 
 #[test]
+#[ignore = "needs unbound"]
 fn a_secondary_serves_the_primarys_signatures_after_a_restart_too() {
     let (primary, folder) = primary();
     let follow = || {
@@ -86,7 +85,7 @@ fn a_secondary_serves_the_primarys_signatures_after_a_restart_too() {
     follow().process.terminate();
     let (secondary, trusted) = (follow(), anchor(primary.dns, "file.test", "unbound"));
     drop(primary);
-    let Some(unbound) = Unbound::start(secondary.dns, &["file.test"], &trusted) else { return };
+    let unbound = Unbound::start(secondary.dns, &["file.test"], &trusted);
     check_records(&secondary, &unbound);
     unbound.expect(&["zzz.file.test A NXDOMAIN", "plain.x.file.test DS NODATA"]);
 }

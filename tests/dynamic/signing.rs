@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use hmac::{Hmac, KeyInit, Mac};
 
-use crate::lab::SECRET;
+use super::lab::SECRET;
 use crate::support::exchange_tcp;
 
 pub fn wire(name: &str) -> Vec<u8> {

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::cluster::Cluster;
-use crate::lab::{API_KEY, Api, Folder, key_text, replace};
+use super::lab::{API_KEY, Api, Folder, key_text, replace};
+use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, repository};
 
 /// A namespace whose service account has the rights that the docs list, and no others.

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{API_KEY, Api, delete, replace, start};
-use crate::signing::{NOERROR, REFUSED, send_signed, update};
+use super::lab::{API_KEY, Api, delete, replace, start};
+use super::signing::{NOERROR, REFUSED, send_signed, update};
 use crate::support::assert_contains;
 
 #[test]
@@ -105,7 +105,7 @@ fn the_status_lists_each_kind_of_written_record_that_is_not_served() {
     assert_eq!(server.process.terminate(), Some(0));
 
     folder.write("zonelet.toml", "[[zone]]\nname = \"lab.test\"");
-    folder.write("late.test.zone", crate::lab::ZONE_FILE);
+    folder.write("late.test.zone", super::lab::ZONE_FILE);
     let flags = ["--zone-file", "late.test.zone", "--record", "both.lab.test TXT t"];
     let server = crate::support::Zonelet::spawn(folder.command().args(flags)).ready();
     let status: Value = serde_json::from_str(&server.get("/admin/status").1).unwrap();

@@ -8,8 +8,8 @@ use std::process::Command;
 use hickory_proto::op::{Message, OpCode};
 use serde_json::Value;
 
-use crate::lab::{Api, Folder, SECRET, ZONE_FILE, delete, dig, key_flag, replace, start};
-use crate::signing::{NOERROR, PROPERLY, SERVFAIL, rcode, transfer_query};
+use super::lab::{Api, Folder, SECRET, ZONE_FILE, delete, dig, key_flag, replace, start};
+use super::signing::{NOERROR, PROPERLY, SERVFAIL, rcode, transfer_query};
 use crate::support::{
     PATIENCE, Process, Zonelet, assert_contains, connect, eventually_eq, framed, free_port,
     program, read_frame, short,
@@ -26,12 +26,7 @@ pub fn transferred(said: &str) -> Option<Vec<&str>> {
 }
 
 /// A Knot that follows these zones, with the key `sha256`.
-pub fn knot(
-    folder: &Folder,
-    address: SocketAddr,
-    primary: SocketAddr,
-    zones: &[&str],
-) -> Option<Process> {
+pub fn knot(folder: &Folder, address: SocketAddr, primary: SocketAddr, zones: &[&str]) -> Process {
     let (home, port) = (folder.path("knot"), address.port());
     let zones: String = zones.iter().map(|zone| format!("  - domain: {zone}\n")).collect();
     let config = format!(
@@ -48,10 +43,11 @@ pub fn knot(
         home = home.display(),
     );
     let config = folder.write("knot/knot.conf", config);
-    Some(Process::spawn(Command::new(program("knotd")?).arg("-c").arg(config)))
+    Process::spawn(Command::new(program("knotd")).arg("-c").arg(config))
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn an_alias_is_written_by_api_and_transferred_as_addresses() {
     let (server, api, _folder) = start("[dynamic]\nallow-transfer = [\"127.0.0.1\"]");
     api.create_zone("made.test.");
@@ -59,28 +55,29 @@ fn an_alias_is_written_by_api_and_transferred_as_addresses() {
     set_alias("app.10.0.0.5.nip.io.");
     assert_eq!(server.short("made.test", "A"), "10.0.0.5");
     assert_contains(&api.records("made.test").join("\n"), "ALIAS app.10.0.0.5.nip.io.");
-    let Some(said) = dig(server.dns, "made.test AXFR") else { return };
+    let said = dig(server.dns, "made.test AXFR");
     let records = transferred(&said).unwrap();
     assert!(records.iter().any(|it| it.starts_with("made.test.") && it.ends_with(" A 10.0.0.5")));
     assert!(!said.contains("TYPE65401"), "{said}");
 
     set_alias("elsewhere.example.");
     assert_eq!(server.short("made.test", "A"), "SERVFAIL");
-    assert_eq!(transferred(&dig(server.dns, "made.test AXFR").unwrap()), None);
+    assert_eq!(transferred(&dig(server.dns, "made.test AXFR")), None);
     api.patch("made.test", &[delete("made.test.", "ALIAS")]);
     assert_eq!(server.short("made.test", "A"), "NODATA");
-    assert!(transferred(&dig(server.dns, "made.test AXFR").unwrap()).is_some());
+    assert!(transferred(&dig(server.dns, "made.test AXFR")).is_some());
 }
 
 /// Knot refreshes only once an hour here, so each change reaches it by a signed NOTIFY.
 #[test]
+#[ignore = "needs knotd"]
 fn a_knot_secondary_follows_zones_of_every_kind() {
     let secondary = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let (server, api, folder) =
         start(&format!("[dynamic]\nnotify = [\"{secondary}\"]\nnotify-key = \"sha256\""));
     api.create_zone("made.test.");
     let zones = ["made.test", "lab.test", "file.test"];
-    let Some(_knot) = knot(&folder, secondary, server.dns, &zones) else { return };
+    let _knot = knot(&folder, secondary, server.dns, &zones);
     for zone in zones {
         eventually_eq(server.short(zone, "NS"), || short(secondary, zone, "NS"));
     }
@@ -99,10 +96,8 @@ fn a_knot_secondary_follows_zones_of_every_kind() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn a_million_names_reach_knot() {
-    if program("knotd").and(program("dig")).is_none() {
-        return;
-    }
     let folder = Folder::with_config("");
     let mut text = ZONE_FILE.to_owned();
     for n in 0..1_000_000u32 {
@@ -112,9 +107,9 @@ fn a_million_names_reach_knot() {
     folder.write("file.test.zone", text);
     let server = folder.serve();
     let counted = dig(server.dns, &format!("{} +noall +stats file.test AXFR", key_flag("sha256")));
-    assert_contains(&counted.unwrap(), "XFR size: 1000004 records");
+    assert_contains(&counted, "XFR size: 1000004 records");
     let secondary = SocketAddr::from(([127, 0, 0, 1], free_port()));
-    let knot = knot(&folder, secondary, server.dns, &["file.test"]).unwrap();
+    let knot = knot(&folder, secondary, server.dns, &["file.test"]);
     knot.wait_for_log("zone updated");
     eventually_eq("10.15.66.63", || short(secondary, "h999999.file.test", "A"));
     for n in (0..1_000_000u32).step_by(997) {
@@ -124,34 +119,32 @@ fn a_million_names_reach_knot() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn only_keys_and_listed_networks_may_transfer() {
     let (server, api, _folder) = start(
         "[dynamic]\nallow-transfer = [\"127.0.0.2\"]\n[[dynamic.key]]\nname = \"md5\"\ntransfer = false",
     );
     api.create_key("made");
-    let may = |flags: &str| {
-        Some(transferred(&dig(server.dns, &format!("{flags} file.test AXFR"))?).is_some())
-    };
-    let Some(unlisted) = may("") else { return };
-    let may = |flags: &str| may(flags).unwrap();
+    let may =
+        |flags: &str| transferred(&dig(server.dns, &format!("{flags} file.test AXFR"))).is_some();
+    let unlisted = may("");
+    let may = |flags: &str| may(flags);
     assert!(!unlisted && may("-b127.0.0.2") && may(&key_flag("sha256")));
     assert!(!may(&format!("-yhmac-md5:md5:{SECRET}")));
     assert!(!may(&format!("-b127.0.0.2 {}", key_flag("made"))));
     api.set_metadata("file.test", "TSIG-ALLOW-AXFR", &["made"]);
     api.set_metadata("file.test", "ALLOW-AXFR-FROM", &["127.0.0.3/32"]);
     assert!(may(&key_flag("made")) && !may(&key_flag("sha256")) && may("-b127.0.0.3") && !may(""));
-    assert_contains(
-        &dig(server.dns, "-b127.0.0.2 +comments ns.file.test AXFR").unwrap(),
-        "NOTAUTH",
-    );
+    assert_contains(&dig(server.dns, "-b127.0.0.2 +comments ns.file.test AXFR"), "NOTAUTH");
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn listed_networks_need_no_key_and_no_data_folder() {
     let folder =
         Folder::with_config("[dynamic]\nallow-transfer = [\"127.0.0.0/8\"]\ndata-dir = \"data\"");
     let server = Zonelet::serve(["--config".into(), folder.path("zonelet.toml")]);
-    let Some(said) = dig(server.dns, "lab.test AXFR") else { return };
+    let said = dig(server.dns, "lab.test AXFR");
     assert_eq!(
         transferred(&said).unwrap(),
         ["lab.test. 60 IN NS ns.lab.test.", "ns.lab.test. 60 IN A 127.0.0.1"]
@@ -160,6 +153,7 @@ fn listed_networks_need_no_key_and_no_data_folder() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn a_signed_transfer_is_whole_across_many_messages() {
     let (server, api, _folder) = start("");
     api.create_zone("a.test.");
@@ -169,13 +163,13 @@ fn a_signed_transfer_is_whole_across_many_messages() {
     api.patch("a.test", &sets);
     let ask =
         |question: &str| dig(server.dns, &format!("{} a.test {question}", key_flag("sha256")));
-    let Some(whole) = ask("AXFR") else { return };
+    let whole = ask("AXFR");
     assert_eq!(transferred(&whole).unwrap().len(), 3002);
     assert!(whole.matches("ANY TSIG").count() > 2);
-    assert_eq!(transferred(&ask("IXFR=0").unwrap()), transferred(&whole));
-    assert_eq!(transferred(&ask("IXFR=1").unwrap()).unwrap().len(), 3001);
+    assert_eq!(transferred(&ask("IXFR=0")), transferred(&whole));
+    assert_eq!(transferred(&ask("IXFR=1")).unwrap().len(), 3001);
     for question in ["IXFR=2", "IXFR=3", "IXFR=1 +notcp"] {
-        let said = ask(question).unwrap();
+        let said = ask(question);
         assert_eq!(said.matches(" IN ").count(), 1, "{said}");
         assert_contains(&said, "hostmaster.a.test. 2 10800");
     }
@@ -207,6 +201,7 @@ fn readers_that_stall_hold_a_bounded_number_of_transfers() {
 
 #[cfg(feature = "kubernetes")]
 #[test]
+#[ignore = "needs dig"]
 fn generated_zones_transfer_the_cluster_records_that_are_served() {
     let folder = Folder::with_config("");
     let ingress = |name: &str, host: &str, addresses: &str| {
@@ -225,9 +220,7 @@ fn generated_zones_transfer_the_cluster_records_that_are_served() {
     let mut command = folder.command();
     command.args(["--fallback-address", "10.0.0.9", "--manifests"]).arg(manifests);
     let server = Zonelet::spawn(&mut command).ready();
-    let Some(said) = dig(server.dns, &format!("{} lab.test AXFR", key_flag("sha256"))) else {
-        return;
-    };
+    let said = dig(server.dns, &format!("{} lab.test AXFR", key_flag("sha256")));
     let expected = [
         "*.apps.lab.test. 5 IN A 10.0.0.5",
         "lab.test. 60 IN NS ns.lab.test.",

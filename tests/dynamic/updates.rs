@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::net::UdpSocket;
 
-use crate::lab::{ALGORITHMS, Api, SECRET, dig, key_flag, nsupdate, replace, start};
-use crate::signing::{
+use super::lab::{ALGORITHMS, Api, SECRET, dig, key_flag, nsupdate, replace, start};
+use super::signing::{
     FORMERR, NOERROR, NOTAUTH, PROPERLY, REFUSED, Signing, add_address, rcode, record, send_signed,
     update,
 };
@@ -14,6 +14,7 @@ use crate::support::{
 
 /// nsupdate finds the zone by a signed query, and checks the signature of each reply.
 #[test]
+#[ignore = "needs nsupdate"]
 fn every_algorithm_works_over_udp_and_tcp() {
     let (server, _, _folder) = start("");
     for algorithm in ALGORITHMS {
@@ -21,7 +22,7 @@ fn every_algorithm_works_over_udp_and_tcp() {
             let name = format!("{transport}.{algorithm}.app.10.0.0.1.nip.io");
             let key = format!("-yhmac-{algorithm}:{algorithm}:{SECRET}");
             let commands = format!("add {name} 60 TXT token");
-            let Some(said) = nsupdate(server.dns, &[&key, flag], &commands) else { return };
+            let said = nsupdate(server.dns, &[&key, flag], &commands);
             assert_eq!(said, "NOERROR", "{name}");
             assert_eq!(server.short(&name, "TXT"), "token");
             assert_eq!(server.short(&name, "A"), "10.0.0.1");
@@ -31,6 +32,7 @@ fn every_algorithm_works_over_udp_and_tcp() {
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn unsigned_and_wrongly_signed_updates_change_nothing() {
     let (server, api, _folder) = start("");
     for (flag, expected) in [
@@ -40,7 +42,7 @@ fn unsigned_and_wrongly_signed_updates_change_nothing() {
         (key_flag("sha256").replace("MDEy", "AAAA"), "NOTAUTH(BADSIG)"),
     ] {
         let commands = "zone lab.test\nadd a.lab.test 60 A 10.0.0.1";
-        let Some(said) = nsupdate(server.dns, &[&flag], commands) else { return };
+        let said = nsupdate(server.dns, &[&flag], commands);
         assert_contains(&said, expected);
     }
     assert_eq!(api.records("lab.test"), [""; 0]);
@@ -157,6 +159,7 @@ fn a_record_that_clashes_with_a_cname_is_left_out_alone() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn signed_queries_get_signed_replies_that_fit() {
     let (server, api, _folder) = start("");
     let text = format!("\"{}\"", "x".repeat(430));
@@ -167,17 +170,16 @@ fn signed_queries_get_signed_replies_that_fit() {
         ("+tcp big.lab.test TXT", "ANSWER: 1"),
         ("+noedns +ignore big.lab.test TXT", " tc "),
     ] {
-        let Some(said) = dig(server.dns, &format!("{} {arguments}", key_flag("sha256"))) else {
-            return;
-        };
+        let said = dig(server.dns, &format!("{} {arguments}", key_flag("sha256")));
         assert_contains(&said, expected);
         assert_contains(&said, "ANY TSIG hmac-sha256.");
         assert!(!said.contains("verif") && !said.contains("could not be validated"), "{said}");
     }
-    assert!(!dig(server.dns, "+noedns +ignore big.lab.test TXT").unwrap().contains(" tc "));
+    assert!(!dig(server.dns, "+noedns +ignore big.lab.test TXT").contains(" tc "));
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn a_key_does_only_what_its_rules_allow() {
     let (server, api, _folder) = start(
         r#"[[dynamic.key]]
@@ -199,31 +201,33 @@ fn a_key_does_only_what_its_rules_allow() {
         ("add a.team.lab.test 1 A 10.0.0.1", "NOERROR"),
         ("add b.team.lab.test 1 A 10.0.0.1\nadd b.lab.test 1 A 10.0.0.1", "REFUSED"),
     ] {
-        let Some(said) = nsupdate(server.dns, &[&key_flag("sha256")], commands) else { return };
+        let said = nsupdate(server.dns, &[&key_flag("sha256")], commands);
         assert_eq!(said, expected, "{commands}");
     }
     assert_eq!(api.records("nip.io"), ["_acme-challenge.a.10.0.0.1.nip.io. TXT \"x\""]);
     assert_eq!(api.records("lab.test"), ["a.team.lab.test. A 10.0.0.1"]);
-    let transfer = dig(server.dns, &format!("{} lab.test AXFR", key_flag("sha256"))).unwrap();
+    let transfer = dig(server.dns, &format!("{} lab.test AXFR", key_flag("sha256")));
     assert_contains(&transfer, "Transfer failed");
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn a_zone_says_which_keys_and_addresses_may_update_it() {
     let (server, api, _folder) = start("");
     api.create_key("made");
     let outcome = |key| nsupdate(server.dns, &[&key_flag(key)], "add a.lab.test 1 A 10.0.0.1");
-    let Some(said) = outcome("made") else { return };
+    let said = outcome("made");
     assert_eq!(said, "REFUSED");
     api.set_metadata("lab.test", "TSIG-ALLOW-DNSUPDATE", &["made."]);
-    assert_eq!([outcome("made").unwrap(), outcome("sha256").unwrap()], ["NOERROR", "REFUSED"]);
+    assert_eq!([outcome("made"), outcome("sha256")], ["NOERROR", "REFUSED"]);
     api.set_metadata("lab.test", "ALLOW-DNSUPDATE-FROM", &["10.0.0.0/8"]);
-    assert_eq!(outcome("made").unwrap(), "REFUSED");
+    assert_eq!(outcome("made"), "REFUSED");
     api.set_metadata("lab.test", "ALLOW-DNSUPDATE-FROM", &["10.0.0.0/8", "127.0.0.1"]);
-    assert_eq!(outcome("made").unwrap(), "NOERROR");
+    assert_eq!(outcome("made"), "NOERROR");
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn updates_fit_in_with_zones_of_every_kind() {
     let (server, api, _folder) = start("");
     api.create_zone("in.lab.test.");
@@ -242,7 +246,7 @@ fn updates_fit_in_with_zones_of_every_kind() {
         ("add m.in.lab.test 1 MX 1 Mail.test.\nadd m.in.lab.test 1 MX 2 b.test.", "NOERROR"),
         ("del m.in.lab.test MX 1 mAIL.test.", "NOERROR"),
     ] {
-        let Some(said) = nsupdate(server.dns, &[&key_flag("sha256")], commands) else { return };
+        let said = nsupdate(server.dns, &[&key_flag("sha256")], commands);
         assert_eq!(said, expected, "{commands}");
     }
     assert_eq!(server.short("lab.test", "NS"), "ns.lab.test.");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use hickory_proto::op::ResponseCode;
 
-use crate::lab::Folder;
+use super::lab::Folder;
 use crate::support::{
     Process, Ran, ask, eventually, free_port, program, recursive, run, succeed, summary, zonelet,
 };
@@ -25,12 +25,12 @@ pub struct Unbound {
 
 impl Unbound {
     /// Trusts the keys that the server has for these zones now.
-    pub fn trusting(server: SocketAddr, zones: &[&str]) -> Option<Self> {
+    pub fn trusting(server: SocketAddr, zones: &[&str]) -> Self {
         let anchors: String = zones.iter().map(|zone| anchor(server, zone, "unbound")).collect();
         Self::start(server, zones, &anchors)
     }
 
-    pub fn start(server: SocketAddr, zones: &[&str], anchors: &str) -> Option<Self> {
+    pub fn start(server: SocketAddr, zones: &[&str], anchors: &str) -> Self {
         let (folder, port) = (Folder::new(), free_port());
         // The root goes to the server too, which refuses it, so that nothing leaves this host.
         let stub =
@@ -44,11 +44,11 @@ impl Unbound {
              val-log-level: 2\n trust-anchor-signaling: no\n{anchors}{}",
             zones.iter().chain(&["."]).map(stub).collect::<String>()
         );
-        let mut command = Command::new(program("unbound")?);
+        let mut command = Command::new(program("unbound"));
         let _process = Process::spawn(command.arg("-dc").arg(folder.write("unbound.conf", config)));
         let address = ([127, 0, 0, 1], port).into();
         eventually("unbound", || ask(address, &recursive("localhost", "A")));
-        Some(Self { _process, _folder: folder, address })
+        Self { _process, _folder: folder, address }
     }
 
     /// The answer in a few words, behind `insecure` if it is.
@@ -79,7 +79,7 @@ impl Unbound {
 /// Fails unless `delv` finds an answer or denial secure under an anchor for `zone`.
 #[track_caller]
 pub fn delv_validates(server: SocketAddr, (zone, anchor): (&str, &str), name: &str, rtype: &str) {
-    let (Some(delv), folder) = (program("delv"), Folder::new()) else { return };
+    let (delv, folder) = (program("delv"), Folder::new());
     let mut command = Command::new(delv);
     command.args(["@127.0.0.1", "-p", &server.port().to_string(), &format!("+root={zone}"), "-a"]);
     let Ran { stdout, stderr, .. } =

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::lab::{Api, Folder, ZONE_FILE, delete, dig, key_flag, nsupdate, replace, serial, start};
+use super::lab::{Api, Folder, ZONE_FILE, delete, dig, key_flag, nsupdate, replace, serial, start};
 use crate::support::{ask, assert_contains, eventually_eq, question};
 
 const WRITABLE: &str = "[[zone]]\nname = \"file.test\"\nwritable = true";
@@ -100,13 +100,14 @@ fn one_set_takes_a_limited_number_of_entries_in_a_patch() {
 }
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn unsigned_updates_need_a_listed_network_and_a_zone_without_keys() {
     let (server, api, _folder) = start("[dynamic]\nallow-update = [\"127.0.0.2\"]");
     let update = |from: &str, zone: &str| {
         nsupdate(server.dns, &[], &format!("local {from}\nzone {zone}\nadd u.{zone} 1 A 10.0.0.1"))
     };
-    let Some(listed) = update("127.0.0.2", "lab.test") else { return };
-    let update = |from, zone| update(from, zone).unwrap();
+    let listed = update("127.0.0.2", "lab.test");
+    let update = |from, zone| update(from, zone);
     assert_eq!([listed, update("127.0.0.3", "lab.test")], ["NOERROR", "REFUSED"]);
     assert_eq!(update("127.0.0.2", "file.test"), "REFUSED");
     api.set_metadata("lab.test", "ALLOW-DNSUPDATE-FROM", &["127.0.0.3"]);
@@ -134,6 +135,7 @@ fn a_rotating_zone_gives_each_record_first() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn a_zones_name_servers_may_transfer_it_if_it_says_so() {
     let (server, api, _folder) = start("");
     api.patch("lab.test", &[replace("lab.test.", "NS", &["ns.127.0.0.2.nip.io."])]);
@@ -142,6 +144,6 @@ fn a_zones_name_servers_may_transfer_it_if_it_says_so() {
         [("-b127.0.0.2", true), ("-b127.0.0.3", false), (&*key_flag("sha256"), true)]
     {
         let said = dig(server.dns, &format!("{flags} lab.test AXFR"));
-        assert!(said.is_none_or(|said| said.contains("XFR size") == may), "{flags}");
+        assert_eq!(said.contains("XFR size"), may, "{flags}");
     }
 }

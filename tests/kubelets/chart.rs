@@ -1,13 +1,14 @@
 //! The chart and the sidecar without `zonelet install`.
 
-use crate::install::{DNS_RECORD, FINALIZERS, state};
-use crate::lab::Lab;
-use crate::lab::Place::{Laptop, Node};
+use super::lab::Place::{Laptop, Node};
+use super::lab::{FINALIZERS, Lab};
+use super::{commands, load};
 use crate::support::*;
-use crate::{commands, load};
 
 const HELM: &str = "helm upgrade --install zonelet -n zonelet --create-namespace";
 const PODS: &str = "kubectl -n zonelet get pods -l app.kubernetes.io/name=zonelet,app.kubernetes.io/instance=zonelet";
+const ON_NODES_NETWORK: &str =
+    "deploy/chart --set hostNetwork=true,listenAddress=node,ports.dns=53";
 
 /// Upgrades, and waits until `count` pods are left, all new and ready.
 pub fn upgrade(lab: &Lab, arguments: &str, count: usize) {
@@ -18,6 +19,14 @@ pub fn upgrade(lab: &Lab, arguments: &str, count: usize) {
         Laptop,
         &format!("{PODS} {columns} | xargs"),
         &vec![format!("r{mark} true"); count].join(" "),
+    );
+}
+
+/// It holds port 53 on loopback.
+fn start_local_resolver(lab: &Lab) {
+    lab.run_in(
+        Node(1),
+        "dnsmasq --conf-file=/dev/null --bind-interfaces --listen-address 127.0.0.53",
     );
 }
 
@@ -32,10 +41,11 @@ fn loses_nothing(lab: &Lab, server: &str, rollout: impl FnOnce()) {
     assert!(asked > 100 && wrong.is_empty(), "of {asked}: {wrong:?}");
 }
 
-pub fn rollouts_lose_no_query(lab: &Lab) {
-    lab.begin("rollouts");
-    lab.sh("kubectl create namespace garden");
-    lab.apply(DNS_RECORD);
+#[test]
+#[ignore = "needs kubelets"]
+fn rollouts_lose_no_query() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
     // With --reuse-values, Helm renders a new chart with the old one's defaults, and none of its own.
     let old_values = std::fs::read_to_string(repository("tests/data/values-0.1.0.yaml")).unwrap();
     lab.sh(&format!("cp -R deploy/chart old; cat >old/values.yaml <<'END'\n{old_values}END"));
@@ -49,14 +59,15 @@ pub fn rollouts_lose_no_query(lab: &Lab) {
     }
 }
 
-pub fn the_nodes_network_loses_no_query(lab: &Lab) {
-    lab.begin("hostNetwork");
-    // A local resolver holds port 53 on loopback.
-    lab.run_in(
-        Node(1),
-        "dnsmasq --conf-file=/dev/null --bind-interfaces --listen-address 127.0.0.53",
-    );
-    let values = "deploy/chart --set hostNetwork=true,listenAddress=node,ports.dns=53";
+#[test]
+#[ignore = "needs kubelets"]
+fn the_nodes_network_loses_no_query() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
+    start_local_resolver(lab);
+    // The pod that this replaces has only just become ready.
+    upgrade(lab, "deploy/chart --set drainSeconds=1", 1);
+    let values = ON_NODES_NETWORK;
     upgrade(lab, values, 1);
     loses_nothing(lab, "172.18.0.2", || {
         lab.sh(&format!("{HELM} {values},config.typo=1"));
@@ -67,8 +78,13 @@ pub fn the_nodes_network_loses_no_query(lab: &Lab) {
     answers(lab, &lab.service_address("zonelet", "zonelet"), "api.lab.test", "192.0.2.1");
 }
 
-pub fn a_host_port_spares_the_node(lab: &Lab) {
-    lab.begin("hostPort");
+#[test]
+#[ignore = "needs kubelets"]
+fn a_host_port_spares_the_node() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
+    start_local_resolver(lab);
+    upgrade(lab, ON_NODES_NETWORK, 1);
     let values = "deploy/chart --set hostPort=53,kind=Deployment,drainSeconds=1";
     upgrade(lab, values, 1);
     answers(lab, "172.18.0.2", "api.lab.test", "192.0.2.1");
@@ -82,8 +98,12 @@ pub fn a_host_port_spares_the_node(lab: &Lab) {
     answers(lab, "172.18.0.2", "api.lab.test", "192.0.2.1");
 }
 
-pub fn helm_uninstall_leaves_nothing(lab: &Lab) {
-    lab.begin("helm uninstall");
+#[test]
+#[ignore = "needs kubelets"]
+fn helm_uninstall_leaves_nothing() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
+    lab.sh("kubectl create namespace zonelet");
     let corefile = "kubectl -n kube-system get configmap coredns -o jsonpath={.data.Corefile}";
     let pasted = "nip.io lab.test {\\n    errors\\n    forward . 10.96.0.53:53\\n}";
     lab.sh(&format!(
@@ -93,7 +113,7 @@ pub fn helm_uninstall_leaves_nothing(lab: &Lab) {
     let without_release = |state: String| {
         Vec::from_iter(state.lines().filter(|it| !it.contains("k8s.io/zonelet")).map(String::from))
     };
-    let before = without_release(state(lab, 1));
+    let before = without_release(lab.state());
     lab.sh("kubectl -n zonelet create secret generic others");
     let values =
         "coredns=coredns,nodeResolver=true,drainSeconds=1,kubernetes.kubeconfigSecret=others";
@@ -109,14 +129,18 @@ pub fn helm_uninstall_leaves_nothing(lab: &Lab) {
     lab.sh("kubectl -n zonelet delete secret others; helm uninstall zonelet -n zonelet");
     assert_eq!(lab.sh(FINALIZERS), "");
     lab.wait_for(Laptop, "kubectl -n zonelet get pods -o name | wc -l", "0");
-    let after = state(lab, 1);
+    let after = lab.state();
     assert!(!after.contains("k8s.io/zonelet"), "{after}");
     assert_eq!(without_release(after), before);
     lab.sh("kubectl delete namespace garden zonelet --timeout 120s");
 }
 
-pub fn the_sidecar_adds_to_the_clusters_names(lab: &Lab) {
-    lab.begin("the sidecar");
+#[test]
+#[ignore = "needs kubelets"]
+fn the_sidecar_adds_to_the_clusters_names() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
+    lab.install("--only cluster");
     lab.sh(r#"kubectl apply -f deploy/sidecar.yaml
         kubectl create ingress side --rule 'side.lab.test/*=web:80'
         kubectl annotate ingress side external-dns.kubernetes.io/target=192.0.2.9
@@ -141,5 +165,4 @@ pub fn the_sidecar_adds_to_the_clusters_names(lab: &Lab) {
     assert_contains(&log, "only reading");
     assert!(!log.to_lowercase().contains("forbidden"), "{log}");
     commands::the_sidecar_is_found_and_its_upstream_checked(lab);
-    lab.sh("kubectl delete -f deploy/sidecar.yaml --wait=false");
 }

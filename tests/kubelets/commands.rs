@@ -1,14 +1,19 @@
 //! `explain`, `wait`, `list`, `page` and `doctor` find the server, from a laptop and in a pod.
 
-use crate::chart::upgrade;
-use crate::lab::Lab;
-use crate::lab::Place::Laptop;
+use super::chart::upgrade;
+use super::lab::Lab;
+use super::lab::Place::Laptop;
 use crate::support::*;
 
 const IN_POD: &str = "kubectl -n zonelet exec daemonset/zonelet -- /zonelet";
 
-pub fn the_doctor_finds_an_install_healthy(lab: &Lab) {
-    lab.begin("doctor");
+#[test]
+#[ignore = "needs kubelets"]
+fn the_doctor_finds_an_install_healthy() {
+    let lab = &Lab::start(2);
+    lab.use_resolved();
+    lab.add_ingress("login.127.0.0.1.nip.io");
+    lab.install("");
     lab.wait_for(Laptop, "zonelet doctor | sed /^ok/d; echo done", "done");
     let said = lab.sh("zonelet doctor");
     println!("{said}");
@@ -24,8 +29,11 @@ pub fn the_doctor_finds_an_install_healthy(lab: &Lab) {
 }
 
 /// No server runs on the laptop, and CoreDNS is left alone.
-pub fn a_release_on_other_ports_is_found(lab: &Lab) {
-    lab.begin("commands");
+#[test]
+#[ignore = "needs kubelets"]
+fn a_release_on_other_ports_is_found() {
+    let lab = &Lab::start(1);
+    lab.add_dns_record();
     let values = "deploy/chart --set ports.dns=5353,ports.http=9090,drainSeconds=1";
     upgrade(lab, values, 1);
     let service = lab.service_address("zonelet", "zonelet");

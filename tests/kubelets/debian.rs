@@ -1,16 +1,14 @@
 //! The Debian package, on the laptop.
 
-use crate::install::DNS_RECORD;
-use crate::lab::Lab;
-use crate::lab::Place::Laptop;
+use super::lab::Place::Laptop;
+use super::lab::{FINALIZERS, Lab};
 use crate::support::*;
 
-pub fn the_package_serves_the_cluster_from_its_hardened_unit(lab: &Lab) {
-    lab.begin("the Debian package");
-    let Some(package) = std::env::var_os("ZONELET_TEST_DEB") else {
-        return skip("ZONELET_TEST_DEB, the package that `scripts/package deb` writes");
-    };
-    let package = std::fs::canonicalize(package).unwrap();
+#[test]
+#[ignore = "needs kubelets"]
+fn the_package_serves_the_cluster_from_its_hardened_unit() {
+    let lab = &Lab::start(1);
+    let package = given("ZONELET_TEST_DEB");
     // The laptop has a /var/lib of its own, and so no database of packages yet.
     let dpkg = "sudo dpkg --path-include='/usr/share/*'";
     lab.sh(&format!(
@@ -25,15 +23,14 @@ pub fn the_package_serves_the_cluster_from_its_hardened_unit(lab: &Lab) {
     // As it comes, and then as its config says.
     let wait = "/usr/bin/zonelet wait --server 127.0.0.1:1053";
     lab.sh(&format!("sudo systemctl enable --now zonelet; {wait} app.10.0.0.1.nip.io"));
-    lab.sh("kubectl create namespace garden
-        kubectl create ingress deb --rule 'deb.lab.test/*=web:80'
+    lab.sh("kubectl create ingress deb --rule 'deb.lab.test/*=web:80'
         kubectl annotate ingress deb external-dns.kubernetes.io/target=192.0.2.4
         sudo install -m 600 .kube/config /etc/zonelet/kubeconfig
         echo ZONELET_API_KEY=key | sudo install -m 600 /dev/stdin /etc/zonelet/environment
         sudo sed -i -e 's/^#\\([^ ]\\)/\\1/' -e s/:1053/:53/ /etc/zonelet/zonelet.toml
         printf 'write = \"on\"\\n[dynamic]\\ndata-dir = \"/var/lib/zonelet\"\\n' | sudo tee -a /etc/zonelet/zonelet.toml
         sudo systemctl restart zonelet");
-    lab.apply(DNS_RECORD);
+    lab.add_dns_record();
     let wait = wait.replace("1053", "53");
     let state = "kubectl -n garden get dnsrecord api -o jsonpath={.status.lastOperation.state}";
     lab.wait_for(Laptop, state, "Succeeded");
@@ -46,8 +43,7 @@ pub fn the_package_serves_the_cluster_from_its_hardened_unit(lab: &Lab) {
 
     // An upgrade keeps the config and the records.
     lab.sh(&format!("{dpkg} --install {}; {wait} kept.lab.test", package.display()));
-    lab.sh("sudo dpkg --purge zonelet; zonelet cleanup --write on
-        kubectl delete namespace garden --timeout 120s; kubectl delete ingress deb
-        sudo rm -r /etc/zonelet");
+    lab.sh("sudo dpkg --purge zonelet; zonelet cleanup --write on");
+    assert_eq!(lab.sh(FINALIZERS), "");
     assert_eq!(lab.try_in(Laptop, "systemctl is-active zonelet").stdout, "inactive\n");
 }

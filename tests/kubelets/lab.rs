@@ -1,6 +1,5 @@
 //! A cluster of `scripts/node-cluster`, and a shell on each of its machines.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -10,8 +9,15 @@ use tempfile::TempDir;
 use crate::support::*;
 
 pub const IMAGE: &str = concat!("zonelet:", env!("CARGO_PKG_VERSION"));
-/// The kubelet syncs a ConfigMap within 90 s.
-const KUBELET_PATIENCE: Duration = Duration::from_secs(180);
+const KUBELET_PATIENCE: Duration = Duration::from_secs(120);
+
+const DNS_RECORD: &str = "
+apiVersion: extensions.gardener.cloud/v1alpha1
+kind: DNSRecord
+metadata: {name: api, namespace: garden}
+spec: {type: zonelet, name: api.lab.test, recordType: A, values: [192.0.2.1], secretRef: {name: none}}";
+pub const FINALIZERS: &str =
+    "kubectl -n garden get dnsrecord api -o jsonpath={.metadata.finalizers[*]}";
 
 /// Where a command runs.
 #[derive(Debug, Clone, Copy)]
@@ -25,27 +31,20 @@ pub enum Place {
 
 pub struct Lab {
     folder: TempDir,
+    nodes: u8,
     started: Instant,
 }
 
 impl Lab {
-    /// `services` starts the addresses of Services. The image is the archive `ZONELET_TEST_IMAGE`.
-    pub fn start(nodes: u8, services: &str) -> Option<Self> {
-        let Some(image) = std::env::var_os("ZONELET_TEST_IMAGE") else {
-            skip("ZONELET_TEST_IMAGE, the archive that `scripts/package image` writes");
-            return None;
-        };
-        for name in ["buildah", "containerd", "dnsmasq", "kubelet", "traefik"] {
-            program(name)?;
-        }
-        let tools = [binary(), program("helm")?, program("kubectl")?];
-        if run(Command::new("unshare").args(["-n", "true"])).code != Some(0) {
-            skip("root");
-            return None;
-        }
-        let lab = Self { folder: TempDir::new().unwrap(), started: Instant::now() };
+    /// A cluster of the test's own, with the image `ZONELET_TEST_IMAGE`.
+    pub fn start(nodes: u8) -> Self {
+        let image = given("ZONELET_TEST_IMAGE");
+        let tools = [binary(), program("helm"), program("kubectl")];
+        // Nothing may rely on the usual addresses of Services.
+        let services = if nodes == 1 { "10.96" } else { "10.2" };
+        let lab = Self { folder: TempDir::new().unwrap(), nodes, started: Instant::now() };
         succeed(lab.script("up").arg(nodes.to_string()).env("SERVICES", services));
-        succeed(lab.script("load").arg(fs::canonicalize(image).unwrap()));
+        succeed(lab.script("load").arg(image));
         // The user cannot read the checkout wherever it lies, so it gets copies.
         let copy = r#"install "$1" "$2" "$3" /usr/local/bin; cd /var/lib/dev; cp -R "$4" .
             install -D "$KUBECONFIG" .kube/config; chown -R dev ."#;
@@ -59,9 +58,10 @@ impl Lab {
         lab.sh("kubectl run client --image busybox:1.37 --grace-period 0
             kubectl run web --image busybox:1.37 --port 80 --expose -- \
                 sh -c 'echo hello >/tmp/index.html; exec httpd -f -h /tmp'
-            kubectl apply -f deploy/crds");
-        lab.sh("kubectl wait --for condition=Ready pod/client --timeout 120s");
-        Some(lab)
+            kubectl apply -f deploy/crds
+            kubectl wait --for condition=Ready pod/client --timeout 120s");
+        lab.begin("the cluster is up");
+        lab
     }
 
     pub fn script(&self, verb: &str) -> Command {
@@ -74,9 +74,9 @@ impl Lab {
         self.folder.path().join(relative)
     }
 
-    /// Marks a scenario's start in the output of a test that fails.
-    pub fn begin(&self, scenario: &str) {
-        println!("{} s: {scenario}", self.started.elapsed().as_secs());
+    /// Marks a step in the output of a test that fails.
+    pub fn begin(&self, step: &str) {
+        println!("{} s: {step}", self.started.elapsed().as_secs());
     }
 
     pub fn try_in(&self, place: Place, script: &str) -> Ran {
@@ -137,6 +137,64 @@ impl Lab {
     /// An Ingress without a status, which leads to the Service `web`.
     pub fn add_ingress(&self, host: &str) {
         self.sh(&format!("kubectl create ingress {host} --rule '{host}/*=web:80'"));
+    }
+
+    /// A `DNSRecord` for `api.lab.test`.
+    pub fn add_dns_record(&self) {
+        self.sh("kubectl create namespace garden");
+        self.apply(DNS_RECORD);
+    }
+
+    /// Has the laptop ask systemd-resolved. It gets a global server, as Gardener's set-up for
+    /// developers writes one.
+    pub fn use_resolved(&self) {
+        self.sh("sudo mkdir -p /etc/systemd/resolved.conf.d
+            printf '[Resolve]\\nDNS=172.18.0.1\\n' | sudo tee /etc/systemd/resolved.conf.d/other.conf
+            sudo ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
+            sudo systemctl start systemd-resolved");
+    }
+
+    pub fn use_dnsmasq(&self) {
+        self.sh("sudo mkdir -p /etc/dnsmasq.d
+            printf '%s\\n' bind-interfaces listen-address=127.0.0.1 no-resolv server=172.18.0.1 | sudo tee /etc/dnsmasq.conf
+            echo nameserver 127.0.0.1 | sudo tee /etc/resolv.conf
+            sudo systemctl start dnsmasq");
+    }
+
+    pub fn try_install(&self, more: &str) -> Ran {
+        self.try_in(
+            Place::Laptop,
+            &format!("zonelet install --zone lab.test --image {IMAGE} {more}"),
+        )
+    }
+
+    /// Installs with the zone `lab.test`, and returns what that printed.
+    #[track_caller]
+    pub fn install(&self, more: &str) -> String {
+        let ran = self.try_install(&format!("--yes {more}"));
+        assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+        println!("{}", ran.stdout);
+        self.begin("it is installed");
+        ran.stdout
+    }
+
+    /// A pod, each node and the laptop.
+    pub fn everywhere(&self) -> Vec<Place> {
+        let nodes = (1..=self.nodes).map(Place::Node);
+        [Place::Pod].into_iter().chain(nodes).chain([Place::Laptop]).collect()
+    }
+
+    /// All that `install` may touch outside its namespace.
+    pub fn state(&self) -> String {
+        let laptop = "kubectl -n kube-system get configmaps -o custom-columns=:metadata.name
+            kubectl -n kube-system get configmap coredns -o jsonpath={.data}
+            kubectl -n kube-system get deployment coredns -o jsonpath={.spec}
+            kubectl get clusterroles,roles -A -o name
+            ip -br link
+            sudo find /etc/systemd /etc/dnsmasq.d /usr/local/lib/zonelet* /var/lib/dev 2>&1 |
+                grep -v -e /.kube -e /.cache/helm -e '/.cache$' | sort";
+        let nodes = (1..=self.nodes).map(|it| self.run_in(Place::Node(it), "cat /etc/resolv.conf"));
+        self.sh(laptop) + &String::from_iter(nodes)
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use hickory_proto::op::Message;
 use nix::sched::{CloneFlags, setns};
 
-use crate::lab::Lab;
+use super::lab::Lab;
 use crate::support::*;
 
 /// Asks `server` about `name` for as long as `work` takes. Returns how often, and each wrong result.

@@ -1,11 +1,13 @@
 //! What kube-proxy makes of `--load-balancer-address`.
 
-use crate::lab::Lab;
-use crate::lab::Place::{Laptop, Node, Pod};
+use super::lab::Lab;
+use super::lab::Place::{Laptop, Node, Pod};
 
 /// The address is the host's, as `172.17.0.1` is in metal-stack's mini-lab.
-pub fn the_ip_mode_decides_who_gets_the_traffic(lab: &Lab) {
-    lab.begin("--load-balancer-ip-mode");
+#[test]
+#[ignore = "needs kubelets"]
+fn the_ip_mode_decides_who_gets_the_traffic() {
+    let lab = &Lab::start(1);
     lab.sh("mkdir site; echo host >site/index.html
         for port in 8080 8081; do busybox httpd -p 172.18.0.1:$port -h site; done
         kubectl expose pod web --name balanced --type LoadBalancer --port 8080 --target-port 80");
@@ -23,5 +25,4 @@ pub fn the_ip_mode_decides_who_gets_the_traffic(lab: &Lab) {
         lab.wait_for(Laptop, &fetch(8080), "host");
         lab.sh(&format!("kill {server}"));
     }
-    lab.sh("kubectl delete service balanced");
 }

@@ -8,8 +8,9 @@ use zonelet::{Builder, Http, KeyRule, Manifests, WrittenRecords, ZoneFiles};
 use crate::support::{assert_contains, http_agent, program, repository, resolve, run, short};
 
 #[tokio::test]
+#[ignore = "needs nsupdate"]
 async fn files_manifests_upstreams_updates_and_a_mounted_api_work_together() {
-    let Some(nsupdate) = program("nsupdate") else { return };
+    let nsupdate = program("nsupdate");
     let folder = tempfile::tempdir().unwrap();
     let key_file = folder.path().join("acme.key");
     std::fs::write(&key_file, r#"key "acme" { algorithm hmac-sha256; secret "c2VjcmV0"; };"#)

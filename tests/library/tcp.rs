@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use zonelet::internals::net::{TcpLimits, Tuning};
 
+use super::{Tuned, number_of, numbered};
 use crate::support::*;
-use crate::{Tuned, number_of, numbered};
 
 const NEVER: Duration = Duration::from_secs(3600);
 const SOON: Duration = Duration::from_millis(100);

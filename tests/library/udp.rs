@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use zonelet::internals::net::{Observer, Tuning};
 
+use super::{Tuned, number_of, numbered};
 use crate::support::*;
-use crate::{Tuned, number_of, numbered};
 
 fn client() -> UdpSocket {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use serde_json::Value;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 #[test]

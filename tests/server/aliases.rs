@@ -1,6 +1,6 @@
 //! ALIAS targets that another server answers for, and what `explain` says of them.
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 #[test]

@@ -7,7 +7,7 @@ use hickory_proto::op::{Message, MessageType, ResponseCode};
 use hickory_proto::rr::rdata::{A, CNAME, NS, SOA};
 use hickory_proto::rr::{Name, RData, Record};
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 type Script = Box<dyn Fn(&str, &mut Message) -> bool + Send>;

@@ -80,7 +80,7 @@ fn completions_know_the_commands() {
 
 #[test]
 fn a_stderr_that_nobody_reads_holds_nothing_up() {
-    let files = crate::Files::new();
+    let files = super::Files::new();
     let ready_file = files.path("ready");
     let mut command = Zonelet::command();
     command.arg("--log-queries").arg("--ready-file").arg(&ready_file);

@@ -1,6 +1,6 @@
 //! The config file, the variables and the flags.
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 #[test]

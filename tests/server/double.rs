@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hickory_proto::op::Message;
 use serde_json::{Value, json};
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 fn serve(flags: &[&str]) -> Zonelet {
@@ -21,8 +21,9 @@ fn inject(server: &Zonelet, key: &str, fault: Value) -> (u16, String) {
 }
 
 #[test]
+#[ignore = "needs pytest-3"]
 fn the_manuals_pytest_fixture_works() {
-    let Some(pytest) = program("pytest-3") else { return };
+    let pytest = program("pytest-3");
     let manual = std::fs::read_to_string(repository("docs/testing.md")).unwrap();
     let blocks = manual.split("```python\n").skip(1).filter_map(|rest| rest.split("```").next());
     let files = Files::new();

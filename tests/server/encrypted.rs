@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 /// Writes `<name>.crt` and `<name>.key`.
-fn certify(files: &Files, name: &str) -> Option<()> {
-    let mut openssl = Command::new(program("openssl")?);
+fn certify(files: &Files, name: &str) {
+    let mut openssl = Command::new(program("openssl"));
     openssl.args(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=dns.lab".split(' '),
     );
@@ -15,17 +15,15 @@ fn certify(files: &Files, name: &str) -> Option<()> {
         .args(["-addext", "subjectAltName=DNS:dns.lab", "-keyout"])
         .arg(files.path(&format!("{name}.key")));
     succeed(openssl.arg("-out").arg(files.path(&format!("{name}.crt"))));
-    Some(())
 }
 
 #[test]
+#[ignore = "needs kdig"]
 fn kdig_gets_the_same_answers_over_each_and_sees_a_renewal() {
     let files = Files::new();
-    let (Some(kdig), Some(()), Some(())) =
-        (program("kdig"), certify(&files, "tls"), certify(&files, "next"))
-    else {
-        return;
-    };
+    let kdig = program("kdig");
+    certify(&files, "tls");
+    certify(&files, "next");
     let zone = files.zone("lab", "$GENERATE 1-200 big A 10.0.0.$");
     let config = "[tls]\ncertificate-file = 'tls.crt'\nkey-file = 'tls.key'\nlisten = ['127.0.0.1:0']\n\
                   https-listen = ['127.0.0.1:0']\nquic-listen = ['127.0.0.1:0']\n\
@@ -87,9 +85,11 @@ fn address_of(server: &Zonelet, protocol: &str) -> std::net::SocketAddr {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn https_answers_plain_http_clients_with_a_status_and_a_lifetime() {
     let files = Files::new();
-    let (Some(curl), Some(())) = (program("curl"), certify(&files, "tls")) else { return };
+    let curl = program("curl");
+    certify(&files, "tls");
     let server = Zonelet::serve(["--config", &files.write("z.toml", LISTENERS)]);
     let get = |name| {
         let query = question(name, "A").to_vec().unwrap();
@@ -121,13 +121,11 @@ fn https_answers_plain_http_clients_with_a_status_and_a_lifetime() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs prlimit"]
 fn idle_connections_on_every_listener_leave_descriptors_for_the_rest() {
     let files = Files::new();
-    let (Some(prlimit), Some(kdig), Some(())) =
-        (program("prlimit"), program("kdig"), certify(&files, "tls"))
-    else {
-        return;
-    };
+    let (prlimit, kdig) = (program("prlimit"), program("kdig"));
+    certify(&files, "tls");
     let upstream = Zonelet::serve(["--record=*.example 192.0.2.1"]);
     let mut command = Command::new(prlimit);
     command.env_clear().arg("--nofile=256").arg(binary()).args(["serve", "--workers=1"]);
@@ -166,7 +164,8 @@ fn idle_connections_on_every_listener_leave_descriptors_for_the_rest() {
 #[test]
 fn check_names_a_wrong_key() {
     let files = Files::new();
-    let (Some(()), Some(())) = (certify(&files, "one"), certify(&files, "other")) else { return };
+    certify(&files, "one");
+    certify(&files, "other");
     for (keys, cause) in [
         ("", "need certificate-file and key-file"),
         (

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use crate::Files;
+use super::Files;
+use super::tools::ingress;
 use crate::support::*;
-use crate::tools::ingress;
 
 #[test]
 fn each_answer_rule_has_an_example_that_holds() {

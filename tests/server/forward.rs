@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 
 use hickory_proto::op::Message;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 fn upstream(files: &Files) -> Zonelet {

@@ -6,8 +6,9 @@ use std::process::Command;
 use crate::support::{Zonelet, free_port, program, repository, resolve, run};
 
 #[test]
+#[ignore = "needs nsupdate"]
 fn only_what_the_cluster_could_change_waits_for_it() {
-    let Some(nsupdate) = program("nsupdate") else { return };
+    let nsupdate = program("nsupdate");
     let upstream = Zonelet::serve(["--synthesize", "upstream.test"]);
     let folder = tempfile::tempdir().unwrap();
     let write = |file, text: &str| fs::write(folder.path().join(file), text).unwrap();

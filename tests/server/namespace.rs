@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 const LOOKUP: &str = r#"
@@ -24,12 +24,8 @@ struct Namespace {
 }
 
 impl Namespace {
-    fn new(resolv_conf: &str) -> Option<Self> {
-        let (unshare, ip, _) = (program("unshare")?, program("ip")?, program("nsenter")?);
-        if run(Command::new(&unshare).args(["-rnm", "true"])).code != Some(0) {
-            skip("the right to make namespaces");
-            return None;
-        }
+    fn new(resolv_conf: &str) -> Self {
+        let (unshare, ip) = (program("unshare"), program("ip"));
         let files = Files::new();
         let script = r#""$1" link set lo up; "$1" address add 203.0.113.1/32 dev lo
             mount --bind "$2" /etc/resolv.conf; echo entered; exec sleep 600"#;
@@ -40,11 +36,11 @@ impl Namespace {
             .arg(files.write("resolv.conf", resolv_conf));
         let holder = Process::spawn(&mut command);
         holder.wait_for_log("entered");
-        Some(Self { holder, files })
+        Self { holder, files }
     }
 
     fn command(&self, inner: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program("nsenter").unwrap());
+        let mut command = Command::new(program("nsenter"));
         let target = self.holder.id().to_string();
         command
             .env_clear()
@@ -61,9 +57,10 @@ impl Namespace {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn glibc_and_musl_resolve_through_a_sidecar() {
     let resolv_conf = "nameserver 127.0.0.1\nsearch team.svc.cluster.local svc.cluster.local lab nip.io\noptions ndots:5\n";
-    let Some(pod) = Namespace::new(resolv_conf) else { return };
+    let pod = Namespace::new(resolv_conf);
     let cluster = pod.files.zone("cluster.local", "db.team.svc A 10.96.0.7");
     let real = pod.files.zone("example", "www A 192.0.2.1");
     let lab = pod.files.zone("lab", "out CNAME www.example.\nsix AAAA ::1");
@@ -82,7 +79,7 @@ fn glibc_and_musl_resolve_through_a_sidecar() {
 
     let source = pod.files.write("lookup.c", LOOKUP);
     for compiler in ["gcc", "musl-gcc"] {
-        let Some(compiler_path) = program(compiler) else { continue };
+        let compiler_path = program(compiler);
         let lookup = pod.files.path(compiler);
         succeed(Command::new(compiler_path).args([&source, "-o"]).arg(&lookup));
         for (name, address) in [
@@ -99,10 +96,11 @@ fn glibc_and_musl_resolve_through_a_sidecar() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn doctor_sees_whether_the_hosts_resolver_reaches_zonelet() {
     // resolvconf writes this comment whatever the server is.
     let resolv_conf = "# 127.0.0.53 is the systemd-resolved stub resolver.\nnameserver 127.0.0.1\n";
-    let Some(host) = Namespace::new(resolv_conf) else { return };
+    let host = Namespace::new(resolv_conf);
     succeed(host.command("/bin/sh").args(["-c", "mount -t tmpfs tmpfs /run"]));
     let doctor = || succeed(host.command(binary()).arg("doctor"));
     let server = host.serve(&[]);
@@ -115,11 +113,12 @@ fn doctor_sees_whether_the_hosts_resolver_reaches_zonelet() {
 
 #[test]
 #[cfg(feature = "kubernetes")]
+#[ignore = "needs namespaces"]
 fn doctor_lists_the_hosts_that_are_not_served() {
-    let Some(host) = Namespace::new("nameserver 127.0.0.1\n") else { return };
+    let host = Namespace::new("nameserver 127.0.0.1\n");
     let manifest = host
         .files
-        .write("a.yaml", crate::tools::ingress("team", "shop", "shop.team.example", "10.0.0.1"));
+        .write("a.yaml", super::tools::ingress("team", "shop", "shop.team.example", "10.0.0.1"));
     let _server = host.serve(&["--manifests", &manifest, "--http=127.0.0.1:9000"]);
     let report = succeed(host.command(binary()).args(["doctor", "--http=127.0.0.1:9000"]));
     assert_contains(&report, "zonelet explain shop.team.example --http 127.0.0.1:9000\n");
@@ -132,17 +131,15 @@ fn doctor_lists_the_hosts_that_are_not_served() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn forward_system_reads_resolv_conf_and_leaves_itself_out() {
-    let Some(host) = Namespace::new("# ours\r\nnameserver 127.0.0.1\r\nnameserver 127.0.0.10\r\n")
-    else {
-        return;
-    };
+    let host = Namespace::new("# ours\r\nnameserver 127.0.0.1\r\nnameserver 127.0.0.10\r\n");
     let server = host.serve(&["--listen", "127.0.0.1:53", "--forward", "system"]);
     assert_contains(&server.log(), "forwarded to 127.0.0.10:53\n");
 }
 
 fn dig(host: &Namespace, name: &str) -> String {
-    let mut dig = host.command(program("dig").unwrap());
+    let mut dig = host.command(program("dig"));
     succeed(dig.args(["@127.0.0.1", "+short", "+time=30", name])).trim().into()
 }
 
@@ -151,10 +148,9 @@ fn serve_at(host: &Namespace, address: &str, flags: &[&str]) -> Process {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn forward_system_follows_resolv_conf_and_forgets_the_last_network() {
-    let (Some(host), Some(_)) = (Namespace::new("nameserver 127.0.0.10\n"), program("dig")) else {
-        return;
-    };
+    let host = Namespace::new("nameserver 127.0.0.10\n");
     let files = Files::new();
     let _networks = [10, 11].map(|last| {
         let zone = files.zone(&format!("n{last}"), &format!("wiki 3600 A 10.0.0.{last}"));
@@ -167,33 +163,28 @@ fn forward_system_follows_resolv_conf_and_forgets_the_last_network() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn forward_system_needs_a_server_whatever_other_zones_have() {
-    let Some(host) = Namespace::new("nameserver 127.0.0.1\n") else { return };
+    let host = Namespace::new("nameserver 127.0.0.1\n");
     let flags = "serve --listen=127.0.0.1:53 --forward=system --forward=corp=127.0.0.9";
     let refused = run(host.command(binary()).args(flags.split(' ')));
     assert_contains(&refused.stderr, "names no server but this one");
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn forward_system_asks_a_link_local_server() {
-    let (Some(host), Some(_)) = (Namespace::new("nameserver fe80::1%lo\n"), program("dig")) else {
-        return;
-    };
-    succeed(host.command(program("ip").unwrap()).args([
-        "address",
-        "add",
-        "fe80::1/64",
-        "dev",
-        "lo",
-    ]));
+    let host = Namespace::new("nameserver fe80::1%lo\n");
+    succeed(host.command(program("ip")).args(["address", "add", "fe80::1/64", "dev", "lo"]));
     let _router = serve_at(&host, "[fe80::1%1]:53", &["--record=wiki.corp 10.0.0.7"]);
     let _server = serve_at(&host, "127.0.0.1:53", &["--forward=system"]);
     assert_eq!(dig(&host, "wiki.corp"), "10.0.0.7");
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn a_recursive_query_below_a_delegation_is_asked_of_its_server() {
-    let (Some(host), Some(_)) = (Namespace::new(""), program("dig")) else { return };
+    let host = Namespace::new("");
     let files = Files::new();
     let lines = "registry NS ns.registry\nns.registry A 127.0.0.10\nmirror CNAME a.registry\n\
                  bare NS ns.example.";
@@ -203,15 +194,16 @@ fn a_recursive_query_below_a_delegation_is_asked_of_its_server() {
     assert_eq!(dig(&host, "a.registry.lab"), "10.0.0.1");
     assert_eq!(dig(&host, "mirror.lab"), "a.registry.lab.\n10.0.0.1");
     for query in [["+norecurse", "a.registry.lab"], ["+recurse", "a.bare.lab"]] {
-        let referral = succeed(host.command(program("dig").unwrap()).arg("@127.0.0.1").args(query));
+        let referral = succeed(host.command(program("dig")).arg("@127.0.0.1").args(query));
         assert_contains(&referral, "ANSWER: 0, AUTHORITY: 1");
     }
 }
 
 /// The config is the manual's, and a second zonelet plays Docker's resolver.
 #[test]
+#[ignore = "needs namespaces"]
 fn it_stands_in_for_bind_in_gardeners_local_set_up() {
-    let (Some(host), Some(nsupdate)) = (Namespace::new(""), program("nsupdate")) else { return };
+    let (host, nsupdate) = (Namespace::new(""), program("nsupdate"));
     let manual = std::fs::read_to_string(repository("docs/gardener.md")).unwrap();
     let config = manual.split("```toml\n").find(|block| block.contains("writable")).unwrap();
     let config = host.files.write("zonelet.toml", config.split("```").next().unwrap());
@@ -231,11 +223,9 @@ fn it_stands_in_for_bind_in_gardeners_local_set_up() {
 }
 
 #[test]
+#[ignore = "needs namespaces"]
 fn a_public_address_gets_neither_recursion_nor_the_page() {
-    let (Some(host), Some(dig), Some(curl)) = (Namespace::new(""), program("dig"), program("curl"))
-    else {
-        return;
-    };
+    let (host, dig, curl) = (Namespace::new(""), program("dig"), program("curl"));
     let real = host.files.zone("example", "www A 192.0.2.1");
     let _upstream =
         host.serve(&["--listen", "127.0.0.1:5300", "--http", "off", "--zone-file", &real]);

@@ -5,12 +5,13 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::Files;
-use crate::browser::Browser;
+use super::Files;
+use super::tools::ingress;
+use crate::support::browser::Browser;
 use crate::support::*;
-use crate::tools::ingress;
 
 #[test]
+#[ignore = "needs chromium"]
 fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     let files = Files::new();
     let markup = "<img src=x  onerror=alert(1)>";
@@ -20,7 +21,7 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     let manifests = files.write("a.yaml", ingress("team", "shop", "shop.lab", ""));
     let server =
         Zonelet::serve(["--zone-file", &zone, "--manifests", &manifests, "--recent-queries"]);
-    let Some(browser) = Browser::open(&server, "") else { return };
+    let browser = Browser::open(&server, "");
 
     // One is on the name, and one on the manifest's line.
     browser.wait_for("state", "2 warnings");
@@ -67,11 +68,12 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn the_page_follows_changes_faults_and_a_server_that_hangs() {
     let files = Files::new();
     let zone = files.zone("lab", "db A 10.0.0.1");
     let mut server = Zonelet::serve(["--zone-file", &zone]);
-    let Some(browser) = Browser::open(&server, "#records?search=db.lab") else { return };
+    let browser = Browser::open(&server, "#records?search=db.lab");
     browser.wait_for("record-rows", "10.0.0.1");
     assert_eq!(browser.text("state"), "ready");
     // The serial and the count of records stay the same.
@@ -101,10 +103,11 @@ fn the_page_follows_changes_faults_and_a_server_that_hangs() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn a_slow_explanation_does_not_replace_a_newer_one() {
     let silent = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let server = Zonelet::serve(["--forward", &silent.local_addr().unwrap().to_string()]);
-    let Some(browser) = Browser::open(&server, "#explain?name=slow.example") else { return };
+    let browser = Browser::open(&server, "#explain?name=slow.example");
     silent.recv(&mut [0; 512]).unwrap();
     browser.type_into("#explain-name", "10.0.0.1.nip.io\n");
     browser.wait_for("explanation", "it spells 10.0.0.1");
@@ -118,11 +121,10 @@ fn a_slow_explanation_does_not_replace_a_newer_one() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn recent_queries_hold_still_and_say_what_each_was() {
     let server = Zonelet::serve(["--zone", "lab", "--recent-queries"]);
-    let (Some(dig), Some(browser)) = (program("dig"), Browser::open(&server, "#queries")) else {
-        return;
-    };
+    let (dig, browser) = (program("dig"), Browser::open(&server, "#queries"));
     for arguments in ["lab TXT", "version.bind TXT CH", "lab AXFR", "+opcode=status lab"] {
         let at = [format!("@{}", server.dns.ip()), format!("-p{}", server.dns.port())];
         run(Command::new(&dig).args(at).args(arguments.split(' ')));
@@ -158,12 +160,13 @@ fn recent_queries_hold_still_and_say_what_each_was() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn names_stay_whole_beside_a_long_record_at_any_width() {
     let files = Files::new();
     let key = "MIGfMA0GCSqGSIb3DQEBAQUAA4GN".repeat(8);
     let zone = files.zone("lab", &format!("mail._domainkey TXT \"v=DKIM1; p={key}\""));
     let server = Zonelet::serve(["--zone-file", &zone]);
-    let Some(browser) = Browser::open(&server, "") else { return };
+    let browser = Browser::open(&server, "");
     for width in [390, 1024] {
         let screen =
             json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});

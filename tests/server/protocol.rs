@@ -3,11 +3,11 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::process::Command;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
-fn dig(server: SocketAddr, arguments: &str) -> Option<String> {
-    let mut dig = Command::new(program("dig")?);
+fn dig(server: SocketAddr, arguments: &str) -> String {
+    let mut dig = Command::new(program("dig"));
     dig.args([
         "-r",
         &format!("@{}", server.ip()),
@@ -17,13 +17,13 @@ fn dig(server: SocketAddr, arguments: &str) -> Option<String> {
         "+noad",
         "+time=30",
     ]);
-    Some(succeed(dig.args(arguments.split(' '))))
+    succeed(dig.args(arguments.split(' ')))
 }
 
 /// Each probe is dig's arguments, what it must print, and what it must not.
 fn probe(server: SocketAddr, probes: &[(&str, &[&str], &[&str])]) {
     for (arguments, wanted, unwanted) in probes {
-        let Some(output) = dig(server, arguments) else { return };
+        let output = dig(server, arguments);
         assert!(
             wanted.iter().all(|part| output.contains(part)),
             "{arguments}: {wanted:?}\n{output}"
@@ -36,6 +36,7 @@ fn probe(server: SocketAddr, probes: &[(&str, &[&str], &[&str])]) {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn every_probe_of_rfc_8906_section_8() {
     const OK: &str = "status: NOERROR";
     const BADVERS: &str = "status: BADVERS";
@@ -100,6 +101,7 @@ fn every_probe_of_rfc_8906_section_8() {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn sizes_case_errors_and_identity() {
     let files = Files::new();
     let zone = files.zone("lab", "$GENERATE 1-40 mid A 10.0.0.$\n$GENERATE 1-100 big A 10.0.0.$");

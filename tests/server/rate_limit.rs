@@ -6,7 +6,7 @@ use std::process::Command;
 use zonelet::Rcode;
 use zonelet::internals::wire::{Message, add_option, flag, option};
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 const COOKIE: u16 = 10;
@@ -41,6 +41,7 @@ fn burst(server: SocketAddr, packet: &[u8], last: &[u8]) -> Vec<Message> {
 }
 
 #[test]
+#[ignore = "needs dig"]
 fn only_clients_with_a_cookie_or_tcp_get_past_the_limit() {
     let files = Files::new();
     files.write("cookie.hex", "0f".repeat(16) + "\n");
@@ -73,7 +74,7 @@ fn only_clients_with_a_cookie_or_tcp_get_past_the_limit() {
         assert_eq!(over_tcp.answers.len(), 1);
     }
 
-    let Some(dig) = program("dig") else { return };
+    let dig = program("dig");
     let mut command = Command::new(dig);
     command.args([
         "-r",

@@ -1,6 +1,6 @@
 //! Records without a zone file: `--record`, `--hosts-file`, `set`, `unset` and `list`.
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 #[test]

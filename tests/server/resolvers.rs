@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Command;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 fn resolve(resolver: SocketAddr, name: &str, rtype: &str) -> String {
@@ -13,8 +13,9 @@ fn resolve(resolver: SocketAddr, name: &str, rtype: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs unbound"]
 fn unbound_with_strict_query_name_minimisation() {
-    let Some(unbound) = program("unbound") else { return };
+    let unbound = program("unbound");
     let files = Files::new();
     let zone = files.zone(
         "lab",
@@ -60,7 +61,7 @@ fn snippet(server: &Zonelet, resolver: &str) -> String {
 
 #[test]
 fn coredns_takes_doctors_snippet() {
-    let Some(coredns) = program("coredns") else { return };
+    let coredns = program("coredns");
     let (files, port) = (Files::new(), free_port());
     let server = Zonelet::serve(["--zone", "domain.com"]);
     let corefile =
@@ -77,8 +78,9 @@ fn coredns_takes_doctors_snippet() {
 }
 
 #[test]
+#[ignore = "needs dnsmasq"]
 fn dnsmasq_takes_doctors_snippet_despite_rebind_protection() {
-    let Some(dnsmasq) = program("dnsmasq") else { return };
+    let dnsmasq = program("dnsmasq");
     let (files, port) = (Files::new(), free_port());
     let server = Zonelet::serve([""; 0]);
     let config = files.write("dnsmasq.conf", snippet(&server, "dnsmasq"));

@@ -173,8 +173,9 @@ fn a_file_that_never_stands_still_is_served_or_shows_as_failing() {
 }
 
 #[test]
+#[ignore = "needs prlimit"]
 fn a_reload_that_runs_out_of_descriptors_is_tried_again() {
-    let Some(prlimit) = program("prlimit") else { return };
+    let prlimit = program("prlimit");
     for_each_sample(|served| {
         let pid = served.server.process.id().to_string();
         let limit = |soft| succeed(Command::new(&prlimit).args(["--pid", &pid, soft]));

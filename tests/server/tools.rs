@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::Value;
 
-use crate::Files;
+use super::Files;
 use crate::support::*;
 
 /// An Ingress with one host, and an address unless that is empty.

@@ -1,5 +1,4 @@
 //! Headless Chromium, driven over WebDriver.
-#![allow(dead_code, reason = "each suite uses a part")]
 
 use std::process::Command;
 
@@ -16,9 +15,8 @@ pub struct Browser {
 
 impl Browser {
     /// Opens a view, such as `#zones`, of a server's page.
-    pub fn open(server: &Zonelet, view: &str) -> Option<Self> {
-        let (driver, chromium, port) =
-            (program("chromedriver")?, program("chromium")?, free_port());
+    pub fn open(server: &Zonelet, view: &str) -> Self {
+        let (driver, chromium, port) = (program("chromedriver"), program("chromium"), free_port());
         let driver = Process::spawn(Command::new(driver).arg(format!("--port={port}")));
         driver.wait_for_log("started successfully");
         let mut arguments: Vec<String> = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
@@ -41,7 +39,7 @@ impl Browser {
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": options}}));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser.post("/url", json!({"url": format!("http://{}/{view}", server.http)}));
-        Some(browser)
+        browser
     }
 
     pub fn post(&self, path: &str, body: Value) -> Value {

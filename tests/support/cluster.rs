@@ -1,5 +1,4 @@
-//! A real etcd and kube-apiserver on loopback. Include it by `#[path]`, beside `mod support`.
-#![allow(dead_code, reason = "each test program uses a part")]
+//! A real etcd and kube-apiserver on loopback.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -43,9 +42,9 @@ impl Drop for Daemon {
 }
 
 impl Cluster {
-    /// A cluster of the test's own, or `None` if the test is skipped.
-    pub fn start() -> Option<Self> {
-        let (etcd, api_server_program) = (program("etcd")?, program("kube-apiserver")?);
+    /// A cluster of the test's own.
+    pub fn start() -> Self {
+        let (etcd, api_server_program) = (program("etcd"), program("kube-apiserver"));
         #[allow(deprecated, reason = "it is the provider that the binary uses")]
         drop(rustls::crypto::ring::default_provider().install_default());
         let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
@@ -69,15 +68,14 @@ impl Cluster {
         );
         cluster.others.lock().unwrap().push(cluster.spawn(&etcd, &flags));
         cluster.start_api_server();
-        Some(cluster)
+        cluster
     }
 
-    /// One cluster for all tests of a program that keep to their own namespaces.
-    pub fn shared() -> Option<&'static Self> {
+    /// One cluster for all tests that keep to their own namespaces.
+    pub fn shared() -> &'static Self {
         static SHARED: OnceLock<(Cluster, Child)> = OnceLock::new();
-        program("etcd").and(program("kube-apiserver"))?;
         let (cluster, _) = SHARED.get_or_init(|| {
-            let cluster = Self::start().unwrap();
+            let cluster = Self::start();
             // A static is never dropped, so a shell cleans up once this process closes its input.
             let mut janitor = Command::new("sh");
             janitor.args(["-c", r#"trap '' INT; read _; kill -9 "$@"; sleep 1; rm -rf "$0""#]);
@@ -87,7 +85,7 @@ impl Cluster {
             janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
             (cluster, janitor.spawn().unwrap())
         });
-        Some(cluster)
+        cluster
     }
 
     /// Kills the API server. etcd keeps the objects.
@@ -118,15 +116,14 @@ impl Cluster {
 
     /// Starts garbage collection and namespace deletion, in a cluster of the test's own. CRDs
     /// that come later are noticed only after 30 s.
-    pub fn start_controllers(&self) -> Option<()> {
+    pub fn start_controllers(&self) {
         let flags = format!(
             "--controllers=garbage-collector-controller,namespace-controller \
              --leader-elect=false --secure-port=0 --kubeconfig={}",
-            self.kubeconfig().file_name()?.display()
+            self.kubeconfig().file_name().unwrap().display()
         );
-        let daemon = self.spawn(&program("kube-controller-manager")?, &flags);
+        let daemon = self.spawn(&program("kube-controller-manager"), &flags);
         self.others.lock().unwrap().push(daemon);
-        Some(())
     }
 
     pub fn url(&self) -> String {
@@ -153,10 +150,10 @@ impl Cluster {
     }
 
     /// `kubectl` as the admin.
-    pub fn kubectl(&self) -> Option<Command> {
-        let mut command = Command::new(program("kubectl")?);
+    pub fn kubectl(&self) -> Command {
+        let mut command = Command::new(program("kubectl"));
         command.env_clear().env("HOME", self.folder.path()).env("KUBECONFIG", self.kubeconfig());
-        Some(command)
+        command
     }
 
     /// A token of a service account, which is made if it is missing.

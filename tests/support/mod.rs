@@ -1,12 +1,15 @@
 //! What the integration tests share: the real binary, a DNS client, and patient waiting.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+#[cfg(feature = "cli")]
+pub mod browser;
 mod client;
+#[cfg(all(feature = "cli", feature = "kubernetes"))]
+pub mod cluster;
 mod process;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::io::Write;
 use std::net::{TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -43,34 +46,32 @@ pub fn eventually_eq<T: Debug + PartialEq<W>, W: Debug>(wanted: W, mut probe: im
     });
 }
 
-/// Says aloud that the running test is left out, or fails it under `CI`.
-pub fn skip(missing: &str) {
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    assert!(std::env::var_os("CI").is_none(), "{test} needs {missing}");
-    // Unlike eprintln!, this is not captured.
-    _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {missing}");
+/// Finds a program in the folders of `ZONELET_TEST_PATH`. Without that, it looks where
+/// `scripts/tools` installs, and on the `PATH`.
+#[track_caller]
+pub fn program(name: &str) -> PathBuf {
+    let listed = |key| Some(Vec::from_iter(std::env::split_paths(&std::env::var_os(key)?)));
+    let folders = listed("ZONELET_TEST_PATH").unwrap_or_else(|| {
+        let own =
+            ["quick", "all", "python"].map(|it| repository(&format!("target/tools/{it}/bin")));
+        let system = ["/usr/sbin", "/sbin"].map(PathBuf::from);
+        [listed("PATH").unwrap_or_default(), system.into(), own.into()].concat()
+    });
+    let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} is in none of {folders:?}; see CONTRIBUTING.md"))
 }
 
-/// Finds a program in `KUBEBUILDER_ASSETS`, on the `PATH` or in the system folders; see [`skip`].
-pub fn program(name: &str) -> Option<PathBuf> {
-    let listed = |key| std::env::split_paths(&std::env::var_os(key).unwrap_or_default()).collect();
-    let folders: [Vec<PathBuf>; 3] =
-        [listed("KUBEBUILDER_ASSETS"), listed("PATH"), vec!["/usr/sbin".into(), "/sbin".into()]];
-    let found = folders.concat().iter().map(|folder| folder.join(name)).find(|path| path.is_file());
-    if found.is_none() {
-        skip(&format!("the program {name}"));
-    }
-    found
+/// The file or folder that a variable names.
+#[track_caller]
+pub fn given(variable: &str) -> PathBuf {
+    let path = std::env::var_os(variable).and_then(|path| std::fs::canonicalize(path).ok());
+    path.unwrap_or_else(|| panic!("{variable} names nothing; see CONTRIBUTING.md"))
 }
 
-/// A path under `ZONELET_TEST_DATA`, which holds other projects' files; see [`skip`].
-pub fn test_data(relative: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("ZONELET_TEST_DATA").map(|root| Path::new(&root).join(relative));
-    let found = path.filter(|path| path.exists());
-    if found.is_none() {
-        skip(&format!("{relative} under ZONELET_TEST_DATA"));
-    }
-    found
+/// One of the other projects' files.
+#[track_caller]
+pub fn test_data(relative: &str) -> PathBuf {
+    given("ZONELET_TEST_DATA").join(relative)
 }
 
 /// A path in the repository.

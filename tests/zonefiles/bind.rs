@@ -7,8 +7,8 @@ use zonelet::internals::name::{self, Name};
 use zonelet::internals::record_type::RecordType;
 use zonelet::internals::zonefile::{self, Loaded};
 
+use super::{HEAD, messages, records, sample};
 use crate::support::{program, repository, run, succeed, test_data};
-use crate::{HEAD, messages, records, sample};
 
 type Wire = Vec<(Name, RecordType, u32, Vec<u8>)>;
 
@@ -69,8 +69,9 @@ fn assert_same(ours: &Wire, theirs: &Wire) {
 }
 
 #[test]
+#[ignore = "needs named-compilezone"]
 fn samples_and_examples_are_read_as_bind_reads_them() {
-    let Some(bind) = program("named-compilezone") else { return };
+    let bind = program("named-compilezone");
     let examples = repository("zones").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let mut zones: Vec<_> = examples.filter(|path| zonefile::has_zone_extension(path)).collect();
     assert!(zones.len() >= 3);
@@ -84,8 +85,9 @@ fn samples_and_examples_are_read_as_bind_reads_them() {
 }
 
 #[test]
+#[ignore = "needs named-compilezone"]
 fn bind_and_zonelet_read_each_others_output() {
-    let Some(bind) = program("named-compilezone") else { return };
+    let bind = program("named-compilezone");
     let folder = tempfile::tempdir().unwrap();
     for file in ["types.test.zone", "syntax.test.zone"] {
         let (original, copy) = (zonefile::load(&sample(file), None), folder.path().join(file));
@@ -100,8 +102,9 @@ fn bind_and_zonelet_read_each_others_output() {
 
 /// BIND prints a bitmap's types by their mnemonics, which lists all that it knows.
 #[test]
+#[ignore = "needs named-compilezone"]
 fn every_type_that_bind_knows_has_its_name_and_a_sample() {
-    let Some(bind) = program("named-compilezone") else { return };
+    let bind = program("named-compilezone");
     let folder = tempfile::tempdir().unwrap();
     let (zone, output) = (folder.path().join("lab.test.zone"), folder.path().join("output"));
     let numbers = || (1..1024).chain(32_768..32_800);
@@ -122,8 +125,9 @@ fn every_type_that_bind_knows_has_its_name_and_a_sample() {
 }
 
 #[test]
+#[ignore = "needs named-compilezone"]
 fn without_a_default_the_last_ttl_carries_on_as_in_bind() {
-    let Some(bind) = program("named-compilezone") else { return };
+    let bind = program("named-compilezone");
     let folder = tempfile::tempdir().unwrap();
     let zone = folder.path().join("lab.test.zone");
     let text =
@@ -134,8 +138,9 @@ fn without_a_default_the_last_ttl_carries_on_as_in_bind() {
 
 /// Where both accept a damaged line, they must agree on what it says.
 #[test]
+#[ignore = "needs named-compilezone"]
 fn damaged_lines_are_refused_or_read_as_bind_reads_them() {
-    let Some(bind) = program("named-compilezone") else { return };
+    let bind = program("named-compilezone");
     let folder = tempfile::tempdir().unwrap();
     let zone = folder.path().join("lab.test.zone");
     let text = ["types.test.zone", "syntax.test.zone"].map(|f| std::fs::read_to_string(sample(f)));
@@ -143,7 +148,7 @@ fn damaged_lines_are_refused_or_read_as_bind_reads_them() {
     let (mut random, mut compared) = (fastrand::Rng::with_seed(3), 0);
     while compared < 100 {
         let line =
-            crate::properties::mutate(random.choice(&lines).unwrap().as_bytes(), &mut random);
+            super::properties::mutate(random.choice(&lines).unwrap().as_bytes(), &mut random);
         std::fs::write(&zone, [HEAD.as_bytes(), &line, b"\n"].concat()).unwrap();
         let loaded = zonefile::load(&zone, None);
         if loaded.table.as_ref().is_some_and(|table| table.records() > 2)
@@ -156,8 +161,9 @@ fn damaged_lines_are_refused_or_read_as_bind_reads_them() {
 }
 
 #[test]
-fn odd_but_legal_zones_load() {
-    let Some(path) = test_data("ferret/cases.jsonl") else { return };
+#[ignore = "needs other projects' files"]
+fn the_ferret_zones_load_though_they_are_odd() {
+    let path = test_data("ferret/cases.jsonl");
     let cases = std::fs::read_to_string(path).unwrap();
     assert!(cases.lines().count() > 6000);
     for case in cases.lines() {

@@ -1,6 +1,6 @@
 //! Each error and warning names its line, shows it, and gives the cause.
 
-use crate::{HEAD, assert_refused, load, messages, records};
+use super::{HEAD, assert_refused, load, messages, records};
 
 /// Loads `text` below [`HEAD`], and checks that its last line earns the only diagnostic.
 #[track_caller]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use zonelet::internals::zonefile::{self, Loaded, MAX_ZONE_TEXT};
 
-use crate::{HEAD, assert_refused, load, records};
+use super::{HEAD, assert_refused, load, records};
 
 fn load_in(folder: &Path, body: &str) -> Loaded {
     fs::write(folder.join("lab.test.zone"), format!("{HEAD}{body}")).unwrap();

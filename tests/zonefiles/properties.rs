@@ -7,7 +7,7 @@ use zonelet::internals::name::Name;
 use zonelet::internals::record_type::RecordType;
 use zonelet::internals::{rdata, zonefile};
 
-use crate::{HEAD, load, records, sample};
+use super::{HEAD, load, records, sample};
 
 /// A few small changes, often with bytes that mean something in a zone file.
 pub fn mutate(original: &[u8], random: &mut Rng) -> Vec<u8> {
@@ -29,7 +29,7 @@ pub fn mutate(original: &[u8], random: &mut Rng) -> Vec<u8> {
 fn sample_values() -> Vec<(RecordType, Vec<u8>)> {
     let mut text = std::fs::read(sample("types.test.zone")).unwrap();
     text.extend(b"new IPN 1.2\n DELEG server-name=a,b.\n DELEG mandatory=key1 server-ipv4=1.2.3.4");
-    let records = zonefile::parse_records(&text, "types", &crate::name("types.test"), 0).unwrap();
+    let records = zonefile::parse_records(&text, "types", &super::name("types.test"), 0).unwrap();
     records.into_iter().map(|record| (record.rtype, record.value)).collect()
 }
 
@@ -98,7 +98,7 @@ fn a_damaged_zone_is_refused_with_an_error_or_reads_back_the_same() {
         assert_eq!(loaded.table.is_none(), loaded.diagnostics.iter().any(|d| d.is_error()));
         if loaded.table.is_some() {
             let records = records(&loaded);
-            let again = crate::records(&load(records.join("\n")));
+            let again = super::records(&load(records.join("\n")));
             assert_eq!(again, records, "{}", damaged.escape_ascii());
             accepted += 1;
         }

@@ -6,7 +6,7 @@ use zonelet::internals::rdata;
 use zonelet::internals::record_type::RecordType;
 use zonelet::internals::zonefile;
 
-use crate::{HEAD, assert_refused, load, messages, name, records};
+use super::{HEAD, assert_refused, load, messages, name, records};
 
 #[test]
 fn every_way_of_saving_gives_the_same_zone() {

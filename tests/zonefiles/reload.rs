@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::HEAD;
+use super::HEAD;
 use crate::support::{Zonelet, assert_contains, eventually, repository, run, short, zonelet};
 
 /// A zone in which `www` is 192.0.2.`last`.

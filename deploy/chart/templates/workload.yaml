@@ -30,10 +30,6 @@ spec:
   {{- if eq $v.kind "Deployment" }}
   replicas: {{ $replicas }}
   {{- end }}
-  {{- if $v.hostNetwork }}
-  {{- /* The old pod may answer the new one's probe, so a new one that fails gets time to do so. */}}
-  minReadySeconds: 5
-  {{- end }}
   selector:
     matchLabels:
       {{- include "zonelet.selector" . | nindent 6 }}
@@ -116,6 +112,13 @@ spec:
           {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: {{ include "zonelet.httpPort" . }}}
+            {{- if $v.hostNetwork }}
+            {{- /*
+            The old pod may answer the new one's probe, so a new one that fails gets time to do so.
+            With minReadySeconds instead, the DaemonSet controller can lose its timer, and stall.
+            */}}
+            initialDelaySeconds: 5
+            {{- end }}
             periodSeconds: 2
             timeoutSeconds: 2
           livenessProbe:

@@ -5,7 +5,7 @@
 
 mod cluster;
 mod coredns;
-pub mod follow;
+mod follow;
 mod helm;
 mod host;
 mod image;
@@ -16,6 +16,8 @@ mod service;
 mod steps;
 mod values;
 
+use std::process::ExitCode;
+
 use anyhow::{Context as _, anyhow, ensure};
 
 use self::steps::Steps;
@@ -25,6 +27,26 @@ use crate::dns::name::{Name, outermost_plain};
 
 /// The name of the release, its namespace, its Service and its config.
 pub(super) const NAME: &str = "zonelet";
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Make names work in a cluster's pods, on its nodes and on this host
+    Install(Args),
+    /// Undo all that `install` did
+    Uninstall(Options),
+    /// The server that `install` runs on this host
+    #[command(hide = true)]
+    Follow(Box<follow::Args>),
+}
+
+pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Install(args) => install(&args)?,
+        Command::Uninstall(options) => uninstall(&options)?,
+        Command::Follow(args) => follow::run(*args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -80,7 +102,7 @@ impl Options {
     }
 }
 
-pub(super) fn install(Args { zones, image, options }: &Args) -> anyhow::Result<()> {
+fn install(Args { zones, image, options }: &Args) -> anyhow::Result<()> {
     for zone in zones {
         let is_plain = !outermost_plain(std::slice::from_ref(zone)).is_empty();
         ensure!(is_plain, "--zone {zone}: write a plain name, such as lab.test");
@@ -103,7 +125,7 @@ pub(super) fn install(Args { zones, image, options }: &Args) -> anyhow::Result<(
     })
 }
 
-pub(super) fn uninstall(options: &Options) -> anyhow::Result<()> {
+fn uninstall(options: &Options) -> anyhow::Result<()> {
     Steps::take(options, |steps| {
         let has_host = host::is_installed()?;
         let may_be_in_cluster = !has_host || host::follows_a_release()?;

@@ -10,6 +10,8 @@ use crate::net::forward::{RESOLV_CONF, name_servers};
 
 const RESOLVED_STUB: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 const LINK: &str = "zonelet";
+/// The other end of the veth pair.
+const PEER: &str = "zonelet-peer";
 /// resolved ignores a link without an address. This one is set aside for that use (RFC 7600).
 const LINK_ADDRESS: &str = "192.0.0.8/32";
 const MACOS_FOLDER: &str = "/etc/resolver";
@@ -65,15 +67,14 @@ impl Resolver {
         };
         match self {
             Self::SystemdResolved => {
-                let has_link = run(&format!("ip link show {LINK}")).is_ok();
-                match (zones, has_link) {
-                    ([], false) => Ok(()),
-                    ([], true) => run(&format!("ip link delete {LINK}")),
-                    _ => {
-                        let commands = resolved_commands(zones, server);
-                        commands.iter().skip(has_link.into()).try_for_each(|line| run(line))
-                    }
+                let exists = |link| run(&format!("ip link show {link}")).is_ok();
+                let keeps_link = !zones.is_empty() && exists(PEER);
+                if !keeps_link && exists(LINK) {
+                    run(&format!("ip link delete {LINK}"))?;
                 }
+                let commands = resolved_commands(zones, server);
+                let mut commands = commands.iter().skip(keeps_link.into());
+                if zones.is_empty() { Ok(()) } else { commands.try_for_each(|line| run(line)) }
             }
             // Waiting for the restart would hang while the system shuts down.
             Self::Dnsmasq => {
@@ -89,15 +90,18 @@ impl Resolver {
 }
 
 /// resolved routes by link: a global `DNS=` would get other names too, or share these with other
-/// global servers. The first command makes the link, as a bridge, which any container host has.
+/// global servers. The first command makes the link. It is a veth pair, which any container host
+/// has: a bridge without ports loses its carrier under udev, and resolved then ignores it.
 pub fn resolved_commands(zones: &[String], server: SocketAddr) -> Vec<String> {
     let domains = Vec::from_iter(zones.iter().map(|zone| format!("~{zone}"))).join(" ");
     vec![
-        format!("ip link add {LINK} type bridge"),
+        format!("ip link add {LINK} type veth peer name {PEER}"),
+        format!("ip link set {PEER} up"),
         format!("ip address replace {LINK_ADDRESS} dev {LINK}"),
         format!("ip link set {LINK} up"),
         format!("resolvectl default-route {LINK} no"),
         format!("resolvectl llmnr {LINK} no"),
+        format!("resolvectl llmnr {PEER} no"),
         format!("resolvectl dnssec {LINK} no"),
         format!("resolvectl dnsovertls {LINK} no"),
         format!("resolvectl dns {LINK} {server}"),

@@ -1,12 +1,6 @@
 //! zonelet in PowerDNS's place: the API, updates, transfers, durability and `zonelet import`.
 #![cfg(feature = "cli")]
 
-#[cfg(feature = "kubernetes")]
-#[path = "../support/cluster.rs"]
-mod cluster;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod api;
 mod clients;
 mod comparison;

@@ -1,8 +1,5 @@
 //! The library, embedded in this process.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod api;
 #[cfg(feature = "hickory")]
 mod hickory;
@@ -59,7 +56,7 @@ impl Tuned {
 
 /// A query whose right answer is `10.0.0.<number>`, and whose id is that number.
 fn numbered(prefix: &str, number: u8) -> Vec<u8> {
-    let mut query = support::question(&format!("{prefix}10.0.0.{number}.nip.io"), "A");
+    let mut query = crate::support::question(&format!("{prefix}10.0.0.{number}.nip.io"), "A");
     query.metadata.id = number.into();
     query.to_vec().unwrap()
 }
@@ -68,6 +65,6 @@ fn numbered(prefix: &str, number: u8) -> Vec<u8> {
 #[track_caller]
 fn number_of(reply: &[u8]) -> u8 {
     let reply = hickory_proto::op::Message::from_vec(reply).unwrap();
-    assert_eq!(support::summary(&reply), format!("10.0.0.{}", reply.metadata.id));
+    assert_eq!(crate::support::summary(&reply), format!("10.0.0.{}", reply.metadata.id));
     reply.metadata.id as u8
 }

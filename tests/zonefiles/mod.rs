@@ -8,9 +8,6 @@ mod properties;
 mod reading;
 #[cfg(feature = "cli")]
 mod reload;
-#[cfg(feature = "cli")]
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::path::{Path, PathBuf};
 

@@ -1,12 +1,6 @@
 //! The binary, over real sockets and with real clients.
 #![cfg(feature = "cli")]
 
-#[cfg(feature = "kubernetes")]
-#[path = "../support/browser.rs"]
-mod browser;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod admin;
 mod aliases;
 mod cache;

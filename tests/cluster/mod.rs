@@ -1,13 +1,6 @@
 //! The binary against a real API server, and against manifests.
 #![cfg(all(feature = "cli", feature = "kubernetes"))]
 
-#[path = "../support/browser.rs"]
-mod browser;
-#[path = "../support/cluster.rs"]
-mod cluster;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod commands;
 mod faults;
 mod gateway;

@@ -1,8 +1,5 @@
 //! The store, the lookup and the encoder, with no socket.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod aliases;
 mod chains;
 mod ferret;

@@ -1,5 +1,0 @@
-//! The `zonelet` binary.
-
-fn main() -> std::process::ExitCode {
-    zonelet::main()
-}

@@ -1,0 +1,13 @@
+//! What `deploy/` ships, against a real API server and the real binary.
+#![cfg(all(feature = "cli", feature = "kubernetes"))]
+
+mod chart;
+mod gardener;
+mod image;
+mod install;
+mod network;
+mod package;
+mod pod;
+mod powerdns;
+mod rights;
+mod values;

@@ -1,0 +1,15 @@
+//! All tests that can share a process. As one program they are compiled and linked once, and
+//! share an API server.
+
+mod cluster;
+mod core;
+mod deploy;
+mod docs;
+mod dynamic;
+mod kubelets;
+mod layers;
+mod library;
+mod server;
+mod stock_laptop;
+mod support;
+mod zonefiles;

@@ -1,0 +1,100 @@
+//! The Debian package and the host's half of `install`, on a stock Debian and across a reboot.
+//!
+//! A boot is slow, so all scenarios run in one machine, and each test reads its own part of the output.
+#![cfg(all(feature = "cli", feature = "kubernetes", target_os = "linux"))]
+
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::support::*;
+
+/// What each scenario's script can call.
+const FUNCTIONS: &str = r#"
+as_dev() { runuser -u dev -- env -C /home/dev XDG_RUNTIME_DIR=/run/user/1000 "$@"; }
+soon() { for _ in $(seq 300); do "$@" >/dev/null 2>&1 && return; sleep 0.2; done; "$@"; }
+is() { [ "$(getent ahostsv4 "$1." | cut -d' ' -f1 | sort -u)" = "$2" ]; }
+"#;
+
+/// Each scenario's name, and its scripts for the first and the second boot.
+const SCENARIOS: [(&str, [&str; 2]); 3] = [
+    (
+        "package",
+        [
+            r#"dpkg --install zonelet.deb
+            [ "$(systemctl is-active zonelet)" = inactive ]
+            sed -i 's/^listen = .*/listen = ["127.0.0.2:53"]\nhttp = "127.0.0.2:80"/' /etc/zonelet/zonelet.toml
+            echo ZONELET_API_KEY=key >/etc/zonelet/environment
+            systemctl enable --now zonelet
+            soon env ZONELET_API_KEY=key zonelet set kept.lab.test 192.0.2.5 --http 127.0.0.2:80"#,
+            "zonelet wait kept.lab.test --value 192.0.2.5 --server 127.0.0.2",
+        ],
+    ),
+    (
+        "doctor",
+        [
+            "zonelet doctor --http 127.0.0.2:80 --snippet systemd-resolved | sh -e
+            udevadm settle
+            soon is kept.lab.test 192.0.2.5
+            ip link delete zonelet",
+            "",
+        ],
+    ),
+    (
+        "install",
+        [
+            "as_dev zonelet install --only host --zone lab.test --yes
+            as_dev zonelet set db.lab.test 192.0.2.7
+            is db.lab.test 192.0.2.7
+            is app.10.0.0.1.nip.io 10.0.0.1
+            systemctl restart NetworkManager
+            soon is 10.0.0.2.nip.io 10.0.0.2",
+            r#"soon is db.lab.test 192.0.2.7
+            as_dev zonelet uninstall --only host --yes
+            is db.lab.test ""
+            [ -z "$(ip -br link | grep zonelet)" ]"#,
+        ],
+    ),
+];
+
+static OUTPUT: LazyLock<String> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
+    fs::copy(given("ZONELET_TEST_DEB"), folder.path().join("zonelet.deb")).unwrap();
+    for boot in [0, 1] {
+        let mut all = String::new();
+        for (name, scripts) in SCENARIOS {
+            write(&format!("{name}.{boot}"), format!("{FUNCTIONS}set -ex\n{}\n", scripts[boot]));
+            all += &format!("sh {name}.{boot} && echo '{name} passed boot {boot}' || :\n");
+        }
+        write(&format!("boot.{boot}"), all);
+    }
+    let mut laptop = Command::new(repository("scripts/stock-laptop"));
+    let ran = run(laptop.arg(folder.path()).args(["boot.0", "boot.1"]));
+    ran.stdout + &ran.stderr
+});
+
+#[track_caller]
+fn assert_passed(scenario: &str) {
+    for boot in [0, 1] {
+        assert_contains(&OUTPUT, &format!("\n{scenario} passed boot {boot}\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn the_packages_service_keeps_its_records() {
+    assert_passed("package");
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn the_doctors_commands_route_the_zones() {
+    assert_passed("doctor");
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn an_ordinary_user_installs_and_uninstalls() {
+    assert_passed("install");
+}
