@@ -29,7 +29,7 @@ fn the_host_outlasts_its_troubles() {
 #[test]
 #[ignore = "needs kubelets"]
 fn a_host_without_a_cluster() {
-    let lab = &Lab::start(1);
+    let lab = &Lab::start(0);
     lab.use_dnsmasq();
     lab.sh("KUBECONFIG=/dev/null zonelet install --only host --zone test");
     lab.resolves(Laptop, "app.10.0.0.1.nip.io", "10.0.0.1");
@@ -45,7 +45,7 @@ fn a_host_without_a_cluster() {
 #[test]
 #[ignore = "needs kubelets"]
 fn root_gets_services_of_the_system() {
-    let lab = &Lab::start(1);
+    let lab = &Lab::start(0);
     lab.use_dnsmasq();
     let (before, zonelet) = (lab.state(), "sudo env HOME=/var/lib/root /usr/local/bin/zonelet");
     lab.sh(&format!("{zonelet} install --only host; {zonelet} set db.nip.io 192.0.2.7"));

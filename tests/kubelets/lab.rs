@@ -36,7 +36,8 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// A cluster of the test's own, with the image `ZONELET_TEST_IMAGE`.
+    /// A cluster of the test's own, with the image `ZONELET_TEST_IMAGE`. With no nodes there is
+    /// only the laptop.
     pub fn start(nodes: u8) -> Self {
         let image = given("ZONELET_TEST_IMAGE");
         let tools = [binary(), program("helm"), program("kubectl")];
@@ -47,7 +48,7 @@ impl Lab {
         succeed(lab.script("load").arg(image));
         // The user cannot read the checkout wherever it lies, so it gets copies.
         let copy = r#"install "$1" "$2" "$3" /usr/local/bin; cd /var/lib/dev; cp -R "$4" .
-            install -D "$KUBECONFIG" .kube/config; chown -R dev ."#;
+            [ ! -e "$KUBECONFIG" ] || install -D "$KUBECONFIG" .kube/config; chown -R dev ."#;
         let mut on_laptop = lab.script("on");
         succeed(
             on_laptop
@@ -55,11 +56,13 @@ impl Lab {
                 .args(tools)
                 .arg(repository("deploy")),
         );
-        lab.sh("kubectl run client --image busybox:1.37 --grace-period 0
+        if nodes > 0 {
+            lab.sh("kubectl run client --image busybox:1.37 --grace-period 0
             kubectl run web --image busybox:1.37 --port 80 --expose -- \
                 sh -c 'echo hello >/tmp/index.html; exec httpd -f -h /tmp'
             kubectl apply -f deploy/crds
             kubectl wait --for condition=Ready pod/client --timeout 120s");
+        }
         lab.begin("the cluster is up");
         lab
     }
@@ -186,15 +189,16 @@ impl Lab {
 
     /// All that `install` may touch outside its namespace.
     pub fn state(&self) -> String {
-        let laptop = "kubectl -n kube-system get configmaps -o custom-columns=:metadata.name
+        let cluster = "kubectl -n kube-system get configmaps -o custom-columns=:metadata.name
             kubectl -n kube-system get configmap coredns -o jsonpath={.data}
             kubectl -n kube-system get deployment coredns -o jsonpath={.spec}
-            kubectl get clusterroles,roles -A -o name
-            ip -br link
+            kubectl get clusterroles,roles -A -o name";
+        let laptop = "ip -br link
             sudo find /etc/systemd /etc/dnsmasq.d /usr/local/lib/zonelet* /var/lib/dev 2>&1 |
                 grep -v -e /.kube -e /.cache/helm -e '/.cache$' | sort";
         let nodes = (1..=self.nodes).map(|it| self.run_in(Place::Node(it), "cat /etc/resolv.conf"));
-        self.sh(laptop) + &String::from_iter(nodes)
+        let cluster = if self.nodes > 0 { self.sh(cluster) } else { String::new() };
+        cluster + &self.sh(laptop) + &String::from_iter(nodes)
     }
 }
 

@@ -297,6 +297,8 @@ impl Cluster {
         let log = self.folder.path().join(program.file_name().unwrap()).with_extension("log");
         let mut command = Command::new(program);
         command.args(flags.split_whitespace()).env_clear().current_dir(&self.folder);
+        // Go otherwise spends much of a short life on collecting garbage.
+        command.env("GOGC", "400");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(log).unwrap());
         Daemon(command.spawn().unwrap())
     }
