@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use crate::authority::store::Claim;
 use crate::dns::name::Name;
-use crate::dns::wire::{Message, WireRecord};
+use crate::dns::wire::{Message, WireRecord, class};
+use crate::forward::{MAX_TTL, Resolution};
 use crate::net::client::Question;
-use crate::net::forward::Resolution;
 use crate::sources::files::hosts;
 use crate::sources::kubernetes::corefile::{self, Data, MAIN_KEY};
 use crate::sources::written::model::WrittenZone;
@@ -20,7 +20,15 @@ pub fn hosts_file(text: &str) -> Vec<Claim> {
 /// The answers that are kept of an upstream's reply to its own question.
 pub fn upstream_reply(reply: Message) -> Option<Vec<WireRecord>> {
     let (name, rtype, _) = reply.questions.first()?.clone();
-    Some(Resolution::of(&Question::new(name, rtype), reply).answers)
+    let kept = Resolution::of(&Question::new(name, rtype), reply, |_| true, MAX_TTL);
+    let answers = kept.answers().map(|it| WireRecord {
+        name: Name::from_wire(it.name),
+        rtype: it.rtype,
+        class: class::IN,
+        ttl: it.ttl,
+        value: it.value.into(),
+    });
+    Some(answers.collect())
 }
 
 /// The serial of a secondary zone after each of these transfers that was taken.

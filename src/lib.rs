@@ -34,6 +34,7 @@ mod authority;
 mod cli;
 mod dns;
 mod error;
+mod forward;
 #[cfg(all(feature = "kubernetes", feature = "updates"))]
 #[doc(hidden)]
 pub mod fuzzed;

@@ -99,6 +99,7 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
         "dns",
         "authority",
         "net",
+        "forward",
         "sources",
         "powerdns",
         "server",
@@ -115,6 +116,19 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
         assert!(module[0] == "cli" || !code.contains("clap::"), "{module:?} uses clap");
         let may_spawn = module[0] == "cli" || *module == ["server", "running"];
         assert!(may_spawn || !code.contains("tokio::spawn"), "{module:?} has a task of no owner");
+    }
+}
+
+#[test]
+fn the_forwarders_policy_does_no_io_and_reads_no_clock() {
+    let policy = sources()
+        .into_iter()
+        .filter(|(it, _)| it.starts_with(&["forward".into(), "policy".into()]));
+    let code: String =
+        policy.filter(|(it, _)| it.last().unwrap() != "tests").map(|(_, code)| code).collect();
+    assert!(code.contains("struct Plan"));
+    for word in ["tokio::", "tracing::", "std::net", "::now()", ".elapsed()"] {
+        assert!(!code.contains(word), "the policy uses {word}");
     }
 }
 

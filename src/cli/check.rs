@@ -9,15 +9,19 @@ use crate::server::system_clock;
 use crate::sources::files::reload;
 use crate::sources::files::zones::ZoneFiles;
 use crate::sources::written::storage::Place;
+use crate::tasks::Tasks;
 use crate::text::diagnostic::count;
 
 pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let Loaded { config, builder, .. } = flags.load()?;
-    builder.upstreams(&config.listen_addresses())?;
+    let routes = builder.routes(&config.listen_addresses(), Tasks::default())?;
     #[cfg(feature = "tls")]
     config.tls()?.map_or(Ok(()), |tls| tls.check())?;
     let store = Store::new(builder.settings()?, system_clock);
     let mut diagnostics = config.warnings();
+    if let Some(routes) = routes {
+        diagnostics.extend(routes.read_system()?.1);
+    }
     diagnostics.extend(reload::check(ZoneFiles::of(config.zone_files.clone()).files(&store)));
     if let Some(records) = config.local_records()? {
         diagnostics.extend(reload::check(records.files(&store)));

@@ -56,6 +56,8 @@ enum Command {
     Unset(records::UnsetArgs),
     /// List a running server's records
     List(records::ListArgs),
+    /// Have a running server forget its cached answers
+    Flush(records::FlushArgs),
     /// Show a name's answer, the rule and object behind it, and the claims that lost
     Explain(explain::Args),
     /// Block until a server gives an answer
@@ -144,6 +146,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Set(args) => records::set(&args)?,
         Command::Unset(args) => records::unset(&args)?,
         Command::List(args) => records::list(&args)?,
+        Command::Flush(args) => records::flush(&args)?,
         Command::Explain(args) => explain::run(&args)?,
         Command::Wait(args) => wait::run(&args)?,
         Command::Page(args) => page::run(&args)?,

@@ -1,4 +1,4 @@
-//! `zonelet set`, `unset` and `list`: a running server's records, through its API.
+//! `zonelet set`, `unset`, `list` and `flush`: a running server's records and cache, through its API.
 
 use std::path::PathBuf;
 
@@ -15,9 +15,10 @@ use crate::dns::record_type::RecordType;
 use crate::powerdns::api::to_id;
 use crate::sources::Claim;
 use crate::sources::written::api_key;
-use crate::text::diagnostic::Printable;
+use crate::text::diagnostic::{Printable, count};
 
 const ZONES: &str = "/api/v1/servers/localhost/zones";
+const FLUSH: &str = "/api/v1/servers/localhost/cache/flush";
 
 #[derive(clap::Args)]
 struct Access {
@@ -60,6 +61,14 @@ pub(super) struct ListArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Args)]
+pub(super) struct FlushArgs {
+    /// Only those for this name and the names below it
+    name: Option<Name>,
     #[command(flatten)]
     access: Access,
 }
@@ -160,5 +169,13 @@ pub(super) fn list(args: &ListArgs) -> anyhow::Result<()> {
     for Listed { name, r#type, ttl, value } in &records {
         say(Printable(&format!("{name} {ttl} IN {type} {value}")));
     }
+    Ok(())
+}
+
+pub(super) fn flush(FlushArgs { name, access }: &FlushArgs) -> anyhow::Result<()> {
+    let top = name.clone().unwrap_or_else(Name::root).to_string();
+    let flushed: Value = access.open()?.remote.put(FLUSH, &[("domain", &top)])?;
+    let answers = serde_json::from_value(flushed["count"].clone())?;
+    say(format_args!("forgot {}", count(answers, "answer")));
     Ok(())
 }

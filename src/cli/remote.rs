@@ -71,7 +71,24 @@ impl Remote {
     ) -> anyhow::Result<T> {
         let request =
             self.prepared(self.agent.get(self.url(path))).query_pairs(query.iter().copied());
-        let body = self.checked(request.call())?.into_with_config().limit(MAX_RESPONSE).read_json();
+        self.json(request.call())
+    }
+
+    pub fn put<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<T> {
+        let request =
+            self.prepared(self.agent.put(self.url(path))).query_pairs(query.iter().copied());
+        self.json(request.send_empty())
+    }
+
+    fn json<T: DeserializeOwned>(
+        &self,
+        response: Result<Response<Body>, ureq::Error>,
+    ) -> anyhow::Result<T> {
+        let body = self.checked(response)?.into_with_config().limit(MAX_RESPONSE).read_json();
         body.with_context(|| format!("what answers at {} is not zonelet", self.server))
     }
 

@@ -10,6 +10,7 @@ use super::config::{Flags, Loaded};
 use super::ready_file::ReadyFile;
 use super::reload::ConfigReload;
 use super::{log_writer, logging};
+use crate::dns::name::Name;
 use crate::error::Error;
 use crate::net::{descriptors, reachable};
 use crate::powerdns;
@@ -61,6 +62,7 @@ async fn serve(flags: Flags, loaded: Loaded) -> anyhow::Result<()> {
                 is_loading = false;
             }
             _ = hangup.recv() => {
+                server.0.flush_cache(&Name::root());
                 info!("SIGHUP: reloading");
                 server.reload();
             }
@@ -129,7 +131,7 @@ fn announce(server: &Server) {
         (at, Some(example)) => {
             info!("try: dig @{} -p {} +short {example}", at.ip(), at.port())
         }
-        _ if snapshot.overrides().is_some() || server.0.service.forwarder.is_some() => {}
+        _ if snapshot.overrides().is_some() || server.0.forwarder.is_some() => {}
         _ => tracing::warn!("no zone is served; add one with --zone or --zone-file"),
     }
 }

@@ -1,22 +1,27 @@
 //! Asks one DNS server one thing.
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "only commands ask in this simple way")
+)]
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
-use crate::dns::wire::{HEADER, Message, class, flag, query_packet, set_dnssec_ok, with_length};
+use crate::dns::wire::{
+    HEADER, Message, class, flag, query_packet, remove_edns, set_dnssec_ok, with_length,
+};
 
-/// Stub resolvers wait 5 s, which leaves time to try a second and a third server.
 const TIMEOUT: Duration = Duration::from_millis(1500);
 /// More than is asked for, since some servers send more.
-const MAX_DATAGRAM: usize = 4096;
+pub const MAX_DATAGRAM: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Question {
@@ -33,7 +38,18 @@ impl Question {
         Self { name, rtype, flags: flag::RD, dnssec_ok: false }
     }
 
-    fn is_answered_by(&self, message: &Message) -> bool {
+    /// The query, with a random id.
+    pub fn packet(&self, has_edns: bool) -> io::Result<Vec<u8>> {
+        let id = getrandom::u32().map_err(io::Error::other)? as u16;
+        let mut packet = query_packet(id, self.flags, self.name.wire(), self.rtype);
+        set_dnssec_ok(&mut packet, self.dnssec_ok);
+        if !has_edns {
+            remove_edns(&mut packet);
+        }
+        Ok(packet)
+    }
+
+    pub fn is_answered_by(&self, message: &Message) -> bool {
         message.questions == [(self.name.clone(), self.rtype, class::IN)]
     }
 }
@@ -51,9 +67,7 @@ pub fn reachable(mut address: SocketAddr) -> SocketAddr {
 /// Asks over UDP, and over TCP if the reply is truncated. A random id and a fresh source port
 /// make forged replies hard to land (RFC 5452).
 pub async fn exchange(server: SocketAddr, question: &Question) -> io::Result<Message> {
-    let id = getrandom::u32().map_err(io::Error::other)? as u16;
-    let mut packet = query_packet(id, question.flags, question.name.wire(), question.rtype);
-    set_dnssec_ok(&mut packet, question.dnssec_ok);
+    let packet = question.packet(true)?;
     let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "no reply");
     // A truncated reply may stop anywhere, so only its header is read.
     let read = |flags, reply: &[u8]| match flags & flag::TC != 0 || reply.len() == MAX_DATAGRAM {
@@ -73,12 +87,8 @@ pub async fn over_udp<T>(
     packet: &[u8],
     read: impl Fn(u16, &[u8]) -> Option<T>,
 ) -> io::Result<T> {
-    // Connecting picks a random port, so it takes no call of its own to bind.
-    let socket = Socket::new(Domain::for_address(server), Type::DGRAM, None)?;
-    socket.set_nonblocking(true)?;
-    socket.connect(&server.into())?;
-    socket.send(packet)?;
-    let socket = UdpSocket::from_std(socket.into())?;
+    let socket = unbound_socket(server)?;
+    send_to_only(&socket, server, packet)?;
     let mut reply = Vec::with_capacity(MAX_DATAGRAM);
     loop {
         reply.clear();
@@ -87,6 +97,19 @@ pub async fn over_udp<T>(
             return Ok(taken);
         }
     }
+}
+
+/// A socket of the server's family, which has no port yet.
+pub fn unbound_socket(server: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(server), Type::DGRAM, None)?;
+    socket.set_nonblocking(true)?;
+    UdpSocket::from_std(socket.into())
+}
+
+/// Connects such a socket, which draws a random port and shuts other senders out, and sends.
+pub fn send_to_only(socket: &UdpSocket, server: SocketAddr, packet: &[u8]) -> io::Result<()> {
+    SockRef::from(socket).connect(&server.into())?;
+    SockRef::from(socket).send(packet).map(drop)
 }
 
 async fn over_tcp(server: SocketAddr, packet: &[u8], question: &Question) -> io::Result<Message> {
@@ -100,7 +123,7 @@ async fn over_tcp(server: SocketAddr, packet: &[u8], question: &Question) -> io:
 }
 
 /// The flags of `reply`, if it is a response with the id of `query`.
-fn reply_flags(query: &[u8], reply: &[u8]) -> Option<u16> {
+pub fn reply_flags(query: &[u8], reply: &[u8]) -> Option<u16> {
     let header: &[u8; HEADER] = reply.first_chunk()?;
     let flags = u16::from_be_bytes([header[2], header[3]]);
     (header[..2] == query[..2] && flags & flag::QR != 0).then_some(flags)

@@ -3,16 +3,18 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
+use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::authority::answer::{Asker, Reply};
+use crate::authority::store::Snapshot;
 use crate::dns::wire::ExtendedError;
 use crate::tasks::Tasks;
 
-pub(super) const BUSY: ExtendedError =
+pub const BUSY: ExtendedError =
     ExtendedError(ExtendedError::OTHER, "too many requests are under way");
 
-/// A request that needs I/O: forwarding, an UPDATE, a transfer or a signed query.
+/// A request that needs I/O: an UPDATE, a transfer or a signed query.
 pub struct Request {
     /// The request as it came.
     pub packet: Vec<u8>,
@@ -27,13 +29,10 @@ pub struct Request {
 
 impl Request {
     /// A request, and the other end of its replies.
-    pub(super) fn new(
-        packet: &[u8],
-        asker: Asker,
-        local_reply: &[u8],
-    ) -> (Self, mpsc::Receiver<Vec<u8>>) {
-        let (replies, receiver) = mpsc::channel(2);
-        (Self { packet: packet.into(), asker, local_reply: local_reply.into(), replies }, receiver)
+    pub(super) fn new(packet: &[u8], asker: Asker, local_reply: &[u8]) -> (Self, Later) {
+        let (replies, mut receiver) = mpsc::channel(2);
+        let later = stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
+        (Self { packet: packet.into(), asker, local_reply: local_reply.into(), replies }, later)
     }
 }
 
@@ -41,7 +40,22 @@ impl Request {
 pub enum Replies {
     /// It is in the caller's buffer.
     Now(Reply),
-    Later(mpsc::Receiver<Vec<u8>>),
+    Later(Later),
+}
+
+/// Each message to send, without a length prefix. Some work is done only while this is awaited.
+pub type Later = BoxStream<'static, Vec<u8>>;
+
+/// Takes the queries that the responder leaves to upstreams.
+pub trait Forward: Send + Sync {
+    /// The responder's `local` reply is in `out`.
+    fn forward(
+        &self,
+        snapshot: &Snapshot,
+        request: (&[u8], Asker),
+        local: Reply,
+        out: &mut [u8],
+    ) -> Replies;
 }
 
 /// Handles one kind of [`Request`] on the async runtime, away from the query path.
@@ -71,7 +85,7 @@ impl Lane {
         asker: Asker,
         local_reply: &[u8],
         tasks: &Tasks,
-    ) -> Option<mpsc::Receiver<Vec<u8>>> {
+    ) -> Option<Later> {
         let permit = self.permits.clone().try_acquire_owned().ok()?;
         let (request, receiver) = Request::new(packet, asker, local_reply);
         let work = self.handler.clone().handle(request);

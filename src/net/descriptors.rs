@@ -11,10 +11,11 @@ pub struct Budget {
     pub encrypted_connections: usize,
     #[cfg(feature = "http")]
     pub http_connections: usize,
+    /// As many again go to questions that have several queries open.
     pub upstream_exchanges: usize,
 }
 
-/// The caps leave nearly a third of the limit for files, watches and listening sockets.
+/// The caps leave nearly a fifth of the limit for files, watches and listening sockets.
 pub fn budget() -> Budget {
     let limit = rlimit::Resource::NOFILE.get_soft().map_or(ENOUGH, |limit| limit.min(ENOUGH));
     let share = |full: u64| (full * limit / ENOUGH).max(1) as usize;

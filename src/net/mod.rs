@@ -1,6 +1,5 @@
 //! Sockets, and the loops that carry packets between them and [`answer`](crate::authority::answer).
 
-pub(crate) mod alias_targets;
 mod bind;
 pub(crate) mod client;
 mod connections;
@@ -11,7 +10,6 @@ pub(crate) mod descriptors;
 #[cfg(feature = "tls")]
 pub(crate) mod encrypted;
 pub(crate) mod faults;
-pub(crate) mod forward;
 pub(crate) mod queries;
 pub(crate) mod rate_limit;
 mod service;
@@ -31,6 +29,7 @@ pub use self::bind::{Bound, Options, bind, bind_error, bind_shared, bind_tcp};
 pub use self::client::reachable;
 pub use self::connections::{Activity, Connections};
 pub use self::counters::{LATENCY_BUCKETS, Totals};
+pub(crate) use self::deferred::{BUSY, Forward, Replies};
 pub use self::deferred::{Deferred, Lane, Request};
 pub use self::service::{Observer, Service};
 pub use self::tcp::TcpLimits;

@@ -4,21 +4,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use tokio::sync::mpsc;
+use futures::StreamExt;
 
 use super::cookies::{self, Cookie, Cookies};
 use super::counters::{Counters, Totals};
-use super::deferred::{BUSY, Lane, Replies, Request};
+use super::deferred::{BUSY, Forward, Lane, Later, Replies, Request};
 use super::faults::{Effect, Faults};
-use super::forward::Forwarder;
 use super::queries::QueryLog;
 use super::rate_limit::{Admission, RateLimit};
 use crate::authority::answer::{Asker, Reply, Responder, Response, Transport, bare_reply};
 use crate::authority::store::{Snapshot, Store};
-use crate::dns::name::Name;
-use crate::dns::record_type::RecordType;
 use crate::dns::wire::{
-    ExtendedError, MAX_MESSAGE, Malformed, Message, PLAIN_UDP_SIZE, Query, Rcode, flag,
+    ExtendedError, MAX_MESSAGE, Malformed, PLAIN_UDP_SIZE, Query, Rcode, code_and_type, flag,
 };
 use crate::error::Error;
 use crate::tasks::Tasks;
@@ -41,7 +38,7 @@ pub struct Service {
     /// Set if the latest queries are kept.
     pub(crate) queries: Option<Arc<QueryLog>>,
     /// Takes the queries to be forwarded.
-    pub(crate) forwarder: Option<Arc<Forwarder>>,
+    pub(crate) forwarder: Option<Box<dyn Forward>>,
     pub(crate) cookies: Option<Cookies>,
     /// Applies only if `cookies` is set, since a valid cookie exempts a client.
     pub(crate) rate_limit: Option<RateLimit>,
@@ -66,7 +63,7 @@ pub(super) enum Handled {
 pub(super) struct Pending {
     service: Arc<Service>,
     asker: Asker,
-    replies: mpsc::Receiver<Vec<u8>>,
+    replies: Later,
     is_reported: bool,
     /// The request, if its reply may need a cookie.
     request: Option<Vec<u8>>,
@@ -74,22 +71,16 @@ pub(super) struct Pending {
 
 impl Pending {
     pub async fn next(&mut self) -> Option<Vec<u8>> {
-        let mut reply = self.replies.recv().await?;
+        let mut reply = self.replies.next().await?;
         // A transfer is many messages, but one request.
         if !std::mem::replace(&mut self.is_reported, true)
-            && let Some(message) = Message::parse(&reply)
+            && let Some((rcode, rtype)) = code_and_type(&reply)
         {
-            let rtype = message.questions.first().map_or(RecordType(0), |question| question.1);
-            self.service.shared_counters.count(
-                self.asker.transport,
-                rtype,
-                message.rcode(),
-                reply.len(),
-            );
+            self.service.shared_counters.count(self.asker.transport, rtype, rcode, reply.len());
             if let Some((cookies, request)) =
                 self.service.cookies.as_ref().zip(self.request.as_ref())
             {
-                let made = Reply { len: reply.len(), rcode: message.rcode(), rtype };
+                let made = Reply { len: reply.len(), rcode, rtype };
                 reply.resize(PLAIN_UDP_SIZE.max(made.len + cookies::ROOM), 0);
                 let len = cookies.add(request, self.asker, made, &mut reply);
                 reply.truncate(len);
@@ -131,11 +122,6 @@ impl Service {
     pub(crate) fn faults(&self) -> Result<&Faults, Error> {
         let why = "faults are off; switch them on with Builder::faults";
         self.faults.as_ref().ok_or_else(|| Error::Invalid(why.into()))
-    }
-
-    /// Forgets upstreams' answers at and below a name, and returns how many there were.
-    pub(crate) fn flush_cache(&self, top: &Name) -> usize {
-        self.forwarder.as_ref().map_or(0, |forwarder| forwarder.cache.flush(top.wire()))
     }
 
     /// The one reply to a request, for a listener that sends no more than one.
@@ -274,7 +260,7 @@ impl Service {
     ) -> Option<Replies> {
         Some(match response {
             Response::Forward(local) if let Some(forwarder) = &self.forwarder => {
-                forwarder.forward(snapshot, packet, asker, local, out)
+                forwarder.forward(snapshot, (packet, asker), local, out)
             }
             Response::Privileged(local)
                 if asker.transport.takes_signed_requests()
@@ -301,7 +287,7 @@ impl Service {
         asker: Asker,
         delay: Duration,
         faults: &Faults,
-    ) -> Option<mpsc::Receiver<Vec<u8>>> {
+    ) -> Option<Later> {
         let (place, this) = (faults.place_to_wait()?, self.clone());
         let (Request { packet, replies, .. }, receiver) = Request::new(packet, asker, &[]);
         self.tasks.spawn(async move {
@@ -312,7 +298,7 @@ impl Service {
             match this.replies(response, &snapshot, &packet, asker, &mut out)? {
                 Replies::Now(reply) => replies.send(out[..reply.len].into()).await.ok(),
                 Replies::Later(mut later) => loop {
-                    replies.send(later.recv().await?).await.ok()?;
+                    replies.send(later.next().await?).await.ok()?;
                 },
             }
         });
@@ -334,12 +320,7 @@ impl Service {
         Handled::Now(len)
     }
 
-    fn later(
-        self: &Arc<Self>,
-        packet: &[u8],
-        asker: Asker,
-        replies: mpsc::Receiver<Vec<u8>>,
-    ) -> Handled {
+    fn later(self: &Arc<Self>, packet: &[u8], asker: Asker, replies: Later) -> Handled {
         let (service, request) = (self.clone(), self.cookies.as_ref().map(|_| packet.into()));
         Handled::Later(Pending { service, asker, replies, is_reported: false, request })
     }

@@ -153,7 +153,7 @@ impl Authority {
     /// Forgets upstreams' answers for a name and all below it, which for `.` is all of them.
     /// Returns how many there were.
     pub fn flush_cache(&self, name: &str) -> Result<usize, Error> {
-        Ok(self.0.service.flush_cache(&parse_name(name)?))
+        Ok(self.0.flush_cache(&parse_name(name)?))
     }
 
     fn claim(&self, Claim(claim): Claim) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -15,9 +16,9 @@ use crate::authority::answer::Responder;
 use crate::authority::store::{Settings, Store};
 use crate::dns::name::Name;
 use crate::error::Error;
+use crate::forward::{Cache, Forwarder, RESOLV_CONF, Routes, Scope, Upstream, private_networks};
 use crate::net::cookies::Cookies;
 use crate::net::faults::Faults;
-use crate::net::forward::{Cache, Forwarder, Upstream, Upstreams};
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
 use crate::net::{Observer, Service, reachable};
@@ -25,19 +26,7 @@ use crate::sources::Source;
 use crate::sources::context::Context;
 use crate::sources::parse_name;
 use crate::sources::site::Site;
-
-/// Loopback, RFC 1918, shared (RFC 6598, usual for pods), link-local and unique local.
-const PRIVATE_NETWORKS: [&str; 9] = [
-    "127.0.0.0/8",
-    "10.0.0.0/8",
-    "172.16.0.0/12",
-    "192.168.0.0/16",
-    "100.64.0.0/10",
-    "169.254.0.0/16",
-    "::1/128",
-    "fc00::/7",
-    "fe80::/10",
-];
+use crate::tasks::Tasks;
 
 /// Room for some tens of thousands of answers.
 const CACHE_SIZE: usize = 16 << 20;
@@ -52,6 +41,7 @@ pub struct Builder {
     zones: Zones,
     pub(super) sources: Vec<Box<dyn AnySource>>,
     upstreams: Vec<Upstream>,
+    resolv_file: Option<PathBuf>,
     forward_for: Option<Vec<IpNet>>,
     cache_size: Option<usize>,
     has_faults: bool,
@@ -136,18 +126,30 @@ impl Builder {
 
     /// Asks this server about names outside every zone. Call it again for a further upstream.
     pub fn forward(self, upstream: impl Into<SocketAddr>) -> Self {
-        self.upstream(Upstream { zone: Name::root(), address: Some(upstream.into()) })
+        self.upstream(Upstream::general(Some(upstream.into().into())))
     }
 
     /// As [`Self::forward`], with the servers in `/etc/resolv.conf`. With the `files` feature,
     /// changes to that file are followed.
     pub fn forward_to_system(self) -> Self {
-        self.upstream(Upstream { zone: Name::root(), address: None })
+        self.upstream(Upstream::general(None))
     }
 
     /// As [`Self::forward`], for the names in one zone. The closest zone wins.
     pub fn forward_zone(self, zone: &str, upstream: impl Into<SocketAddr>) -> Result<Self, Error> {
-        Ok(self.upstream(Upstream { zone: parse_name(zone)?, address: Some(upstream.into()) }))
+        let (scope, endpoint) = (Scope::Zone(parse_name(zone)?), Some(upstream.into().into()));
+        Ok(self.upstream(Upstream { scope, endpoint }))
+    }
+
+    /// As [`Self::forward`], in any form that `--forward` takes, such as `10.0.0.0/8=tcp://10.0.0.53`.
+    pub fn forward_to(self, upstream: &str) -> Result<Self, Error> {
+        Ok(self.upstream(upstream.parse().map_err(Error::Invalid)?))
+    }
+
+    /// Reads the system's servers from this file, instead of from `/etc/resolv.conf`.
+    pub fn resolv_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.resolv_file = Some(path.into());
+        self
     }
 
     /// How many bytes the cache of upstreams' answers may take, instead of 16 MiB. 0 turns it off.
@@ -255,7 +257,7 @@ impl Builder {
 
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
         let listen = self.addresses().into_iter().map(|at| reachable(at).ip()).collect();
-        let zones = self.upstreams.iter().map(|upstream| upstream.zone.clone());
+        let zones = self.upstreams.iter().flat_map(|upstream| upstream.scope.zones());
         let forwarded = zones.filter(|zone| *zone != Name::root()).collect();
         Ok(Settings {
             forwards: !self.upstreams.is_empty(),
@@ -265,10 +267,17 @@ impl Builder {
     }
 
     /// `listen` holds the server's own addresses, which cannot be upstreams.
-    pub(crate) fn upstreams(&self, listen: &[SocketAddr]) -> Result<Option<Upstreams>, Error> {
+    pub(crate) fn routes(
+        &self,
+        listen: &[SocketAddr],
+        tasks: Tasks,
+    ) -> Result<Option<Routes>, Error> {
         let service = self.site.service_address.map(|address| SocketAddr::new(address, 53));
         let own = Vec::from_iter(listen.iter().copied().chain(service));
-        (!self.upstreams.is_empty()).then(|| Upstreams::new(&self.upstreams, &own)).transpose()
+        let file = self.resolv_file.clone().unwrap_or(RESOLV_CONF.into());
+        (!self.upstreams.is_empty())
+            .then(|| Routes::new(&self.upstreams, file, &own, tasks))
+            .transpose()
     }
 
     pub(super) fn context(
@@ -278,8 +287,7 @@ impl Builder {
     ) -> Result<Context, Error> {
         let mut responder = self.responder.clone();
         if !self.upstreams.is_empty() {
-            let private = || PRIVATE_NETWORKS.iter().filter_map(|net| net.parse().ok()).collect();
-            responder.forward_for = self.forward_for.take().unwrap_or_else(private);
+            responder.forward_for = self.forward_for.take().unwrap_or_else(private_networks);
         }
         let log =
             queries.clone().map(|log| Box::new(move |by, reply: &[u8]| log.note(by, reply)) as _);
@@ -297,18 +305,11 @@ impl Builder {
             (self.rate_limit > 0).then(|| RateLimit::new(self.rate_limit, system_clock));
         service.queries = queries;
         service.faults = self.has_faults.then(Faults::default);
-        service.forwarder = self.upstreams(listen)?.map(|upstreams| {
+        let forwarder = self.routes(listen, service.tasks.clone())?.map(|routes| {
             let cache = Cache::new(self.cache_size.unwrap_or(CACHE_SIZE));
-            let Service { store, responder, tasks, .. } = &service;
-            Arc::new(Forwarder::new(
-                upstreams,
-                cache,
-                store.clone(),
-                responder.clone(),
-                tasks.clone(),
-            ))
+            Arc::new(Forwarder::new(routes, cache, &service))
         });
-        Ok(Context::new(service, self.site.clone()))
+        Ok(Context::new(service, forwarder, self.site.clone()))
     }
 
     pub(super) fn addresses(&self) -> Vec<SocketAddr> {

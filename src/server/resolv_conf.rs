@@ -6,30 +6,33 @@ use std::sync::Arc;
 
 use crate::authority::store::Store;
 use crate::dns::name::Name;
-use crate::net::forward::{Forwarder, RESOLV_CONF};
+use crate::forward::Forwarder;
 use crate::sources::files::setting::Setting;
 use crate::text::diagnostic::Diagnostic;
 
 pub(super) struct ResolvConf(pub Arc<Forwarder>);
 
 impl Setting for ResolvConf {
-    type Value = Vec<SocketAddr>;
+    type Value = (Vec<SocketAddr>, Vec<Diagnostic>);
     const KEPT: &str = "the last good servers stay";
     const IS_POLLED: bool = true;
 
     fn paths(&self) -> Vec<PathBuf> {
-        vec![RESOLV_CONF.into()]
+        self.0.routes.resolv_file.iter().cloned().collect()
     }
 
     fn read(&self) -> Result<Self::Value, Diagnostic> {
-        self.0.upstreams.read_system_servers()
+        self.0.routes.read_system()
     }
 
-    /// Another network has other names, so what the last one said is forgotten.
-    fn apply(&mut self, servers: Self::Value, _: &Store) {
-        if self.0.upstreams.set_system_servers(&servers) {
-            self.0.cache.flush(Name::root().wire());
-            self.0.upstreams.announce();
+    /// Another network has other names, so what the last one said is forgotten. Between two, it is
+    /// all that there is.
+    fn apply(&mut self, (servers, warnings): Self::Value, _: &Store) {
+        warnings.iter().for_each(Diagnostic::log);
+        let is_offline = servers.is_empty();
+        if self.0.routes.set_system(servers) && !is_offline {
+            self.0.flush(&Name::root());
+            self.0.routes.announce();
         }
     }
 }

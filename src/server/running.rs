@@ -16,6 +16,7 @@ use super::builder::Builder;
 use super::status::{Monitor, Status};
 use crate::authority::store::Store;
 use crate::error::Error;
+use crate::forward::alias_targets;
 use crate::net::queries::QueryLog;
 use crate::net::{self, Bound, Listeners, Tuning};
 use crate::sources::Feed;
@@ -120,11 +121,11 @@ impl Builder {
     ) -> Result<(), Error> {
         let context = &server.authority.0;
         let mut sources = self.sources;
-        if let Some(forwarder) = &context.service.forwarder {
-            forwarder.upstreams.announce();
-            context.tasks.spawn(net::alias_targets::keep_current(context.service.clone()));
+        if let Some(forwarder) = &context.forwarder {
+            forwarder.routes.announce();
+            context.tasks.spawn(alias_targets::keep_current(forwarder.clone()));
             #[cfg(feature = "files")]
-            if forwarder.upstreams.follow_system() {
+            if forwarder.routes.resolv_file.is_some() {
                 let setting = super::resolv_conf::ResolvConf(forwarder.clone());
                 sources.push(Box::new(crate::sources::files::setting::SettingSource::new(
                     "resolv.conf",

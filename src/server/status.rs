@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::store::{Snapshot, Standing, Store, Zone};
-use crate::net::forward::{Cache, UpstreamStatus};
+use crate::forward::{Cache, UpstreamStatus};
 use crate::net::queries::RecentQuery;
 use crate::sources::context::Context;
 use crate::sources::health::SourceStatus;
@@ -113,7 +113,7 @@ impl Monitor {
     }
 
     pub fn status(&self) -> Status {
-        let Context { store, service, health, site, .. } = &self.context;
+        let Context { store, service, forwarder, health, site, .. } = &self.context;
         let snapshot = store.snapshot();
         let mut zones: Vec<_> = snapshot.zones().collect();
         zones.sort_by_key(|zone| zone.apex());
@@ -123,11 +123,11 @@ impl Monitor {
         };
         let listed = zones.iter().take(MAX_LISTED);
         let listed = listed.map(|zone| ZoneStatus::of(zone, primaries.remove(zone.apex())));
-        let (mut sources, forwarder) = (health.statuses(), service.forwarder.as_ref());
-        let mut upstreams = forwarder.map(|it| it.upstreams.statuses()).unwrap_or_default();
+        let (mut sources, forwarder) = (health.statuses(), forwarder.as_ref());
+        let mut upstreams = forwarder.map(|it| it.routes.statuses()).unwrap_or_default();
         let advice = (conflicts.iter_mut().map(|it| &mut it.message))
             .chain(sources.iter_mut().map(|it| &mut it.detail))
-            .chain(upstreams.iter_mut().flat_map(|it| &mut it.fault));
+            .chain(upstreams.iter_mut().flat_map(|it| &mut it.fix));
         advice.for_each(|text| *text = site.word(text));
         Status {
             failure: self.context.failure(),

@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::health::Health;
 use super::site::Site;
 use crate::authority::store::Store;
+use crate::dns::name::Name;
+use crate::forward::Forwarder;
 use crate::net::Service;
 use crate::tasks::Tasks;
 
@@ -19,6 +21,8 @@ pub struct Context {
     pub store: Store,
     /// Turns requests into replies.
     pub service: Arc<Service>,
+    /// Set if there are upstreams.
+    pub forwarder: Option<Arc<Forwarder>>,
     /// The sources' health.
     pub health: Health,
     /// Changes when all files are to be read again.
@@ -33,8 +37,10 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(service: Service, site: Site) -> Self {
+    pub fn new(mut service: Service, forwarder: Option<Arc<Forwarder>>, site: Site) -> Self {
+        service.forwarder = forwarder.clone().map(|it| Box::new(it) as _);
         Self {
+            forwarder,
             store: service.store.clone(),
             health: Health::new(service.store.clone()),
             tasks: service.tasks.clone(),
@@ -62,6 +68,11 @@ impl Context {
     ) -> T {
         let mut by_type = self.shared_metrics.lock().expect("not poisoned");
         by_type.get_or_insert_with(|| register(&mut self.metrics())).clone()
+    }
+
+    /// Forgets upstreams' answers at and below a name, and returns how many there were.
+    pub fn flush_cache(&self, top: &Name) -> usize {
+        self.forwarder.as_ref().map_or(0, |forwarder| forwarder.flush(top))
     }
 
     /// Why the server needs a restart, if it does.

@@ -1,83 +1,15 @@
 //! The cache and the choice of upstream, against an upstream that the test scripts.
 
-use std::net::{SocketAddr, UdpSocket};
-use std::sync::{Arc, Mutex};
+use std::net::UdpSocket;
 
-use hickory_proto::op::{Message, MessageType, ResponseCode};
-use hickory_proto::rr::rdata::{A, CNAME, NS, SOA};
-use hickory_proto::rr::{Name, RData, Record};
+use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::rdata::NS;
+use hickory_proto::rr::{RData, Record};
+use nix::sys::signal::Signal;
 
 use super::Files;
+use super::upstream::*;
 use crate::support::*;
-
-type Script = Box<dyn Fn(&str, &mut Message) -> bool + Send>;
-
-/// Fills in each reply by its script, which returns whether to send it.
-struct Upstream {
-    address: SocketAddr,
-    shared: Arc<Mutex<(Script, Vec<String>)>>,
-}
-
-impl Upstream {
-    fn start(script: impl Fn(&str, &mut Message) -> bool + Send + 'static) -> Self {
-        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let shared = Arc::new(Mutex::new((Box::new(script) as Script, Vec::new())));
-        let this = Self { address: socket.local_addr().unwrap(), shared: shared.clone() };
-        std::thread::spawn(move || {
-            let mut packet = [0; 1500];
-            while let Ok((length, from)) = socket.recv_from(&mut packet) {
-                let mut message = Message::from_vec(&packet[..length]).unwrap();
-                message.metadata.message_type = MessageType::Response;
-                let name = message.queries[0].name.to_string().trim_end_matches('.').to_owned();
-                let (script, asked) = &mut *shared.lock().unwrap();
-                asked.push(name.clone());
-                if script(&name, &mut message) {
-                    socket.send_to(&message.to_vec().unwrap(), from).unwrap();
-                }
-            }
-        });
-        this
-    }
-
-    fn times_asked(&self, name: &str) -> usize {
-        self.shared.lock().unwrap().1.iter().filter(|asked| *asked == name).count()
-    }
-
-    fn switch_to(&self, script: impl Fn(&str, &mut Message) -> bool + Send + 'static) {
-        self.shared.lock().unwrap().0 = Box::new(script);
-    }
-
-    fn serve(&self, flags: &[&str]) -> Zonelet {
-        let mut command = Zonelet::command();
-        command.args(["--ephemeral", "--forward", &self.address.to_string()]).args(flags);
-        Zonelet::spawn(command.env("ZONELET_API_KEY", "key")).ready()
-    }
-}
-
-fn name(text: &str) -> Name {
-    format!("{text}.").parse().unwrap()
-}
-
-fn a(owner: &str, ttl: u32, last: u8) -> Record {
-    Record::from_rdata(name(owner), ttl, RData::A(A::new(192, 0, 2, last)))
-}
-
-/// Gives every name this address.
-fn address(ttl: u32, last: u8) -> impl Fn(&str, &mut Message) -> bool {
-    move |asked, reply| {
-        reply.add_answer(a(asked, ttl, last));
-        true
-    }
-}
-
-fn reply(server: &Zonelet, host: &str) -> Message {
-    ask(server.dns, &recursive(host, "A")).unwrap()
-}
-
-fn explain(server: &Zonelet, host: &str) -> String {
-    server.get(&format!("/admin/explain?name={host}")).1
-}
 
 #[test]
 fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
@@ -86,7 +18,6 @@ fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
     assert_contains(&explain(&server, "a.example"), "the cache has no answer");
     assert_eq!(reply(&server, "a.example").answers[0].ttl, 300);
     eventually_eq(true, || reply(&server, "A.Example").answers[0].ttl < 300);
-    assert_eq!(upstream.times_asked("a.example"), 1);
     assert_contains(&explain(&server, "a.example"), "the cache has 192.0.2.1, for 2");
     assert_contains(&server.get("/metrics").1, "zonelet_cache_lookups_total{result=\"miss\"} 1\n");
 
@@ -96,7 +27,7 @@ fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
     for query in [&signed, &unchecked, &signed, &unchecked] {
         assert_eq!(summary(&ask(server.dns, query).unwrap()), "192.0.2.1");
     }
-    assert_eq!(upstream.times_asked("a.example"), 3);
+    assert_eq!(misses(&server), 3);
 
     upstream.switch_to(address(300, 2));
     let url =
@@ -105,17 +36,28 @@ fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
     assert_contains(&flushed.into_body().read_to_string().unwrap(), "\"count\":3");
     assert_eq!(resolve(server.dns, "a.example", "A"), "192.0.2.2");
 
+    let flush = |name: &[&str]| {
+        let mut command = zonelet();
+        command.args(["flush", "--http", &server.http.to_string()]).args(name);
+        succeed(command.env("ZONELET_API_KEY", "key"))
+    };
+    assert_eq!([flush(&["b.example"]), flush(&[])], ["forgot 0 answers\n", "forgot 1 answer\n"]);
+    assert_eq!(resolve(server.dns, "a.example", "A"), "192.0.2.2");
+    upstream.switch_to(address(300, 3));
+    server.process.signal(Signal::SIGHUP);
+    server.process.wait_for_log("SIGHUP");
+    assert_eq!(resolve(server.dns, "a.example", "A"), "192.0.2.3");
+
     let uncached = upstream.serve(&["--cache-size", "0"]);
-    assert_eq!([(); 2].map(|()| resolve(uncached.dns, "b.example", "A")), ["192.0.2.2"; 2]);
-    assert_eq!(upstream.times_asked("b.example"), 2);
+    assert_eq!([(); 2].map(|()| resolve(uncached.dns, "b.example", "A")), ["192.0.2.3"; 2]);
+    assert_eq!(misses(&uncached), 2);
 }
 
 #[test]
 fn a_denial_is_kept_only_for_as_long_as_its_soa_says() {
     let upstream = Upstream::start(|asked, reply| {
-        let soa = RData::SOA(SOA::new(name("ns.example"), name("a.example"), 1, 2, 3, 4, 60));
         if asked != "bare.example" {
-            reply.add_authority(Record::from_rdata(name("example"), 900, soa));
+            reply.add_authority(soa("example"));
         }
         if asked != "empty.example" {
             reply.metadata.response_code = ResponseCode::NXDomain;
@@ -125,20 +67,20 @@ fn a_denial_is_kept_only_for_as_long_as_its_soa_says() {
     let server = upstream.serve(&[]);
     assert_eq!(reply(&server, "no.example").authorities[0].ttl, 60);
     for (host, answer, times) in [
-        ("no.example", "NXDOMAIN", 1),
+        ("no.example", "NXDOMAIN", 0),
         ("empty.example", "NODATA", 1),
         ("bare.example", "NXDOMAIN", 2),
     ] {
+        let before = misses(&server);
         assert_eq!([(); 2].map(|()| resolve(server.dns, host, "A")), [answer; 2]);
-        assert_eq!(upstream.times_asked(host), times, "{host}");
+        assert_eq!(misses(&server) - before, times, "{host}");
     }
 }
 
 #[test]
 fn only_what_belongs_to_the_question_is_kept_and_own_names_beat_it() {
     let upstream = Upstream::start(|asked, reply| {
-        let alias = RData::CNAME(CNAME(name("cdn.example")));
-        reply.add_answers([Record::from_rdata(name(asked), 300, alias), a("cdn.example", 300, 1)]);
+        reply.add_answers([cname(asked, "cdn.example"), a("cdn.example", 300, 1)]);
         reply.add_answer(a("bank.example", 300, 66)).add_additional(a("bank.example", 300, 66));
         reply.add_authority(Record::from_rdata(name("example"), 300, RData::NS(NS(name("evil")))));
         true
@@ -154,7 +96,7 @@ fn only_what_belongs_to_the_question_is_kept_and_own_names_beat_it() {
     eventually_eq("10.0.0.1 cdn.example.", || resolve(server.dns, "www.example", "A"));
     files.write("hosts", "10.0.0.1 cdn.example\n10.0.0.2 www.example\n");
     eventually_eq("10.0.0.2", || resolve(server.dns, "www.example", "A"));
-    assert_eq!(upstream.times_asked("www.example"), 1);
+    assert_eq!(misses(&server), 1);
 }
 
 #[test]
@@ -171,11 +113,7 @@ fn a_popular_name_is_fetched_anew_before_it_expires() {
 #[test]
 fn an_expired_answer_is_served_while_upstreams_fail() {
     let silent: Script = Box::new(|_, _| false);
-    let failing: Script = Box::new(|_, reply| {
-        reply.metadata.response_code = ResponseCode::ServFail;
-        true
-    });
-    for outage in [silent, failing] {
+    for outage in [silent, Box::new(failing(ResponseCode::ServFail))] {
         let upstream = Upstream::start(address(1, 1));
         let server = upstream.serve(&[]);
         assert_eq!(resolve(server.dns, "a.example", "A"), "192.0.2.1");
@@ -193,8 +131,7 @@ fn an_expired_answer_is_served_while_upstreams_fail() {
 fn names_that_get_no_answer_shut_no_other_out() {
     let upstream =
         Upstream::start(|asked, reply| !asked.contains("dead") && address(0, 1)(asked, reply));
-    let address = upstream.address.to_string();
-    let server = upstream.serve(&["--forward", &address, "--forward", &address]);
+    let server = upstream.serve(&[]);
     let client = UdpSocket::bind("127.0.0.1:0").unwrap();
     let flood = |host: fn(u32) -> String| {
         for number in 0..300 {
@@ -216,11 +153,8 @@ fn names_that_get_no_answer_shut_no_other_out() {
 #[test]
 fn the_closest_zone_picks_the_upstream_and_localhost_needs_none() {
     let [general, corp, team] = [1, 2, 3].map(|last| Upstream::start(address(300, last)));
-    let for_zone =
-        |zone: &str, upstream: &Upstream| format!("--forward={zone}={}", upstream.address);
     let own = ["--zone=test", "--record=*.test 10.0.0.1", "--record=db.vpn.test 10.0.0.2"];
-    let routes =
-        [for_zone("corp", &corp), for_zone("team.corp", &team), for_zone("vpn.test", &team)];
+    let routes = [corp.flag("corp="), team.flag("team.corp="), team.flag("vpn.test=")];
     let server = general.serve(&[own, routes.each_ref().map(String::as_str)].concat());
     for (host, rtype, answer) in [
         ("a.example", "A", "192.0.2.1"),
@@ -235,10 +169,10 @@ fn the_closest_zone_picks_the_upstream_and_localhost_needs_none() {
     ] {
         assert_eq!(resolve(server.dns, host, rtype), answer, "{host}");
     }
-    assert_eq!(general.shared.lock().unwrap().1, ["a.example"]);
+    assert_eq!(misses(&server), 4);
     assert_contains(&explain(&server, "a.team.corp"), &format!("go upstream, to {}", team.address));
 
-    let only_corp = Zonelet::serve([for_zone("corp", &corp)]);
+    let only_corp = Zonelet::serve([corp.flag("corp=")]);
     assert_eq!(
         ["a.corp", "a.example"].map(|it| resolve(only_corp.dns, it, "A")),
         ["192.0.2.2", "REFUSED"]

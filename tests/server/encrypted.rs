@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use super::Files;
+use super::upstream::{explain, status};
 use crate::support::*;
 
 /// Writes `<name>.crt` and `<name>.key`.
@@ -12,6 +13,7 @@ fn certify(files: &Files, name: &str) {
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=dns.lab".split(' '),
     );
     openssl
+        .args(["-addext", "basicConstraints=CA:FALSE"])
         .args(["-addext", "subjectAltName=DNS:dns.lab", "-keyout"])
         .arg(files.path(&format!("{name}.key")));
     succeed(openssl.arg("-out").arg(files.path(&format!("{name}.crt"))));
@@ -177,4 +179,39 @@ fn check_names_a_wrong_key() {
         let config = files.write("z.toml", format!("[tls]\nlisten = ['127.0.0.1']\n{keys}"));
         assert_contains(&run(zonelet().args(["check", "--config", &config])).stderr, cause);
     }
+}
+
+#[test]
+fn an_upstream_is_asked_over_tls_only_if_its_certificate_verifies() {
+    let files = Files::new();
+    certify(&files, "tls");
+    certify(&files, "other");
+    let config =
+        "tls = {certificate-file = 'tls.crt', key-file = 'tls.key', listen = ['127.0.0.1:0']}";
+    let upstream = Zonelet::serve(["--config", &files.write("z.toml", config)]);
+    let line = upstream.process.wait_for_log("DNS over TLS at");
+    let address = line.trim().rsplit(' ').next().unwrap();
+    let serve = |name: &str, trusted: &str| {
+        let mut command = Zonelet::command();
+        command.args(["--no-synthesize", &format!("--forward=tls://{address}#{name}")]);
+        Zonelet::spawn(command.env("SSL_CERT_FILE", files.path(trusted))).ready()
+    };
+    for (name, trusted, cause) in [
+        ("wrong.lab", "tls.crt", "not valid for name"),
+        ("dns.lab", "other.crt", "BadSignature"),
+        ("dns.lab", "missing.crt", "UnknownIssuer"),
+    ] {
+        let told = explain(&serve(name, trusted), "10.0.0.1.nip.io");
+        for part in ["SERVFAIL", "has a certificate that does not verify", cause] {
+            assert_contains(&told, part);
+        }
+    }
+    assert_eq!(status(&upstream)["queries"], 0);
+
+    let server = serve("dns.lab", "tls.crt");
+    for address in ["10.0.0.1", "10.0.0.2"] {
+        assert_eq!(resolve(server.dns, &format!("{address}.nip.io"), "A"), address);
+    }
+    let metrics = upstream.get("/metrics").1;
+    assert!(metrics.contains("transport=\"tls\"") && !metrics.contains("transport=\"udp\""));
 }

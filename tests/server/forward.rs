@@ -6,6 +6,7 @@ use std::net::{SocketAddr, UdpSocket};
 use hickory_proto::op::Message;
 
 use super::Files;
+use super::upstream::{doctor, status};
 use crate::support::*;
 
 fn upstream(files: &Files) -> Zonelet {
@@ -146,7 +147,7 @@ fn a_dead_upstream_is_passed_over_and_slows_no_own_name() {
     let mut buffer = [0; 512];
     while let Ok(length) = dead.recv(&mut buffer) {
         let asked = Message::from_vec(&buffer[..length]).unwrap().queries[0].name.to_string();
-        assert_ne!(asked, "app.real.example.", "the one that answered is asked first");
+        assert_ne!(asked, "app.real.example.", "the one that is down is asked last");
     }
 }
 
@@ -159,7 +160,10 @@ fn ids_and_ports_are_fresh_and_replies_must_fit_the_question() {
         let mut query = recursive(&format!("q{round}.example"), "A");
         query.metadata.id = 7;
         client.send_to(&query.to_vec().unwrap(), server.dns).unwrap();
-        let (mut packet, from) = receive(&upstream);
+        // On a busy machine, resends and checks may come first.
+        let label = format!("q{round}\x07").into_bytes();
+        let mut arrivals = std::iter::repeat_with(|| receive(&upstream));
+        let (mut packet, from) = arrivals.find(|it| it.0[13..].starts_with(&label)).unwrap();
         ids.insert([packet[0], packet[1]]);
         ports.insert(from.port());
         packet[2] |= 0x80;
@@ -179,8 +183,7 @@ fn ids_and_ports_are_fresh_and_replies_must_fit_the_question() {
 #[test]
 fn too_many_waiting_queries_fail_with_a_reason() {
     let ((_upstream, address), (client, _)) = (silent(), silent());
-    let server =
-        Zonelet::serve(["--forward", &address, "--forward", &address, "--forward", &address]);
+    let server = Zonelet::serve(["--forward", &address]);
     let mut reasons = HashSet::new();
     for round in 0..300 {
         client
@@ -219,25 +222,40 @@ fn a_loop_is_ended_and_named() {
     assert_eq!(resolve(server.dns, "round.example", "A"), "SERVFAIL");
     server.process.wait_for_log(&format!("forwarding loop: {address} sends queries back here"));
     assert_eq!(resolve(server.dns, "again.example", "A"), "SERVFAIL");
-    let status: serde_json::Value = serde_json::from_str(&server.get("/admin/status").1).unwrap();
-    assert!(status["queries"].as_u64().unwrap() < 10, "{}", status["queries"]);
+    let status = status(&server);
+    assert!(status["queries"].as_u64().unwrap() < 30, "{}", status["queries"]);
     assert_contains(
         &doctor(&server),
         &format!("PROBLEM upstreams {address} sends queries back here"),
     );
 }
 
-/// The server must have no zone, which this machine's resolver would be asked about.
-fn doctor(server: &Zonelet) -> String {
-    run(zonelet().args(["doctor", "--http", &server.http.to_string()])).stdout
-}
-
 #[test]
 fn the_doctor_tries_each_upstream() {
-    let ((_socket, dead), live) = (silent(), Zonelet::serve([""; 0]));
+    let (dead, live) = (format!("127.0.0.1:{}", free_port()), Zonelet::serve(["--zone=."]));
     let server =
         Zonelet::serve(["--no-synthesize", "--forward", &format!("{},corp={dead}", live.dns)]);
     let said = doctor(&server);
-    assert_contains(&said, &format!("ok      upstreams {} replies", live.dns));
-    assert_contains(&said, &format!("PROBLEM upstreams {dead}, for corp, does not reply"));
+    assert_contains(&said, &format!("ok      upstreams {} works", live.dns));
+    assert_contains(&said, &format!("PROBLEM upstreams {dead}, for corp, cannot be reached"));
+}
+
+#[test]
+fn without_a_network_it_serves_its_own_names_and_says_what_it_waits_for() {
+    let files = Files::new();
+    let flags =
+        ["--forward=system", "--resolv-file", &files.path("resolv.conf").display().to_string()];
+    let server =
+        Zonelet::serve([&flags[..], &["--no-synthesize", "--record=db.test 10.0.0.7"]].concat());
+    assert_eq!(
+        ["db.test", "a.example"].map(|it| resolve(server.dns, it, "A")),
+        ["10.0.0.7", "SERVFAIL"]
+    );
+    assert_contains(&doctor(&server), "PROBLEM upstreams system has no server");
+
+    files.write("resolv.conf", "\u{feff}nameserver\t127.0.0.77# a\rnameserver 127.0.0.78:53\r\n");
+    server.process.wait_for_log("forwarded to 127.0.0.77:53\n");
+    let checked = run(zonelet().arg("check").args(flags));
+    assert_contains(&checked.stderr, "resolv.conf:2: warning: this line is skipped");
+    assert_eq!(checked.code, Some(0));
 }

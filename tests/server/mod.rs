@@ -3,6 +3,7 @@
 
 mod admin;
 mod aliases;
+mod bad_upstreams;
 mod cache;
 mod command_line;
 mod config;
@@ -27,6 +28,7 @@ mod resolvers;
 mod saving;
 #[cfg(feature = "kubernetes")]
 mod tools;
+mod upstream;
 
 use std::path::PathBuf;
 

@@ -150,25 +150,37 @@ fn serve_at(host: &Namespace, address: &str, flags: &[&str]) -> Process {
 #[test]
 #[ignore = "needs namespaces"]
 fn forward_system_follows_resolv_conf_and_forgets_the_last_network() {
-    let host = Namespace::new("nameserver 127.0.0.10\n");
+    let host = Namespace::new("# no network yet\n");
     let files = Files::new();
     let _networks = [10, 11].map(|last| {
         let zone = files.zone(&format!("n{last}"), &format!("wiki 3600 A 10.0.0.{last}"));
         serve_at(&host, &format!("127.0.0.{last}:53"), &[&format!("--zone-file=corp={zone}")])
     });
     let _server = serve_at(&host, "127.0.0.1:53", &["--forward=system"]);
-    assert_eq!(dig(&host, "wiki.corp"), "10.0.0.10");
-    succeed(host.command("/bin/sh").args(["-c", "echo nameserver 127.0.0.11 >/etc/resolv.conf"]));
-    eventually_eq("10.0.0.11", || dig(&host, "wiki.corp"));
+    assert_eq!(dig(&host, "wiki.corp"), "");
+    for last in [10, 11] {
+        let script = format!("echo nameserver 127.0.0.{last} >/etc/resolv.conf");
+        succeed(host.command("/bin/sh").args(["-c", &script]));
+        eventually_eq(format!("10.0.0.{last}"), || dig(&host, "wiki.corp"));
+    }
 }
 
 #[test]
 #[ignore = "needs namespaces"]
-fn forward_system_needs_a_server_whatever_other_zones_have() {
-    let host = Namespace::new("nameserver 127.0.0.1\n");
-    let flags = "serve --listen=127.0.0.1:53 --forward=system --forward=corp=127.0.0.9";
-    let refused = run(host.command(binary()).args(flags.split(' ')));
-    assert_contains(&refused.stderr, "names no server but this one");
+fn private_reverse_names_go_only_to_a_private_upstream() {
+    let host = Namespace::new("");
+    let _upstreams = ["203.0.113.1", "127.0.0.10"].map(|address| {
+        serve_at(&host, &format!("{address}:53"), &[&format!("--record=*.arpa {address}")])
+    });
+    for (upstreams, private) in [
+        ("203.0.113.1", ""),
+        ("203.0.113.1,127.0.0.10", "127.0.0.10"),
+        ("203.0.113.1,192.168.0.0/16=203.0.113.1", "203.0.113.1"),
+    ] {
+        let _server = serve_at(&host, "127.0.0.1:53", &["--forward", upstreams]);
+        assert_eq!(dig(&host, "7.1.168.192.in-addr.arpa"), private, "{upstreams}");
+        assert_eq!(dig(&host, "7.1.169.192.in-addr.arpa"), "203.0.113.1");
+    }
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Snapshot {
     has_large_zone: bool,
     /// Records for single names that no zone holds. Its apex is the root.
     pub(super) overrides: Option<Arc<Zone>>,
+    /// Whether forwarded answers rotate, as all zones then do.
+    pub(super) rotates: bool,
     /// For each source that has yet to load.
     pub(super) loading: Arc<[Reach]>,
     /// All versions share it.
@@ -64,6 +66,11 @@ impl Snapshot {
     /// outside all of them.
     pub fn may_gain_zones(&self) -> bool {
         self.loading.contains(&Reach::Anywhere)
+    }
+
+    /// Whether every answer starts with a random record of its set.
+    pub fn rotates(&self) -> bool {
+        self.rotates
     }
 
     /// Every zone, in no particular order.

@@ -244,6 +244,7 @@ impl Writer {
             self.signing_period = period;
             self.touched_zones.extend(self.keys.keys().cloned());
         }
+        self.draft.rotates = self.settings.rotate;
         let zones = std::mem::take(&mut self.touched_zones);
         zones.iter().for_each(|apex| self.rebuild_zone(apex, now));
         self.refresh_touched();

@@ -7,7 +7,9 @@ use anyhow::bail;
 use clap::builder::BoolishValueParser;
 
 use super::file::ConfigFile;
-use super::{Address, Choice, Config, Http, LogFormat, LogLevel, Prefer, Record, Time, Upstream};
+use super::{
+    Address, Choice, Config, Http, LogFormat, LogLevel, Prefer, Record, Time, UpstreamList,
+};
 use crate::dns::name::Name;
 use crate::server::{Builder, wildcard_among};
 use crate::sources::files::zone_file::ZoneFile;
@@ -50,8 +52,8 @@ pub struct Flags {
     /// A record, in or outside the zones, such as '*.test 127.0.0.1'. Addresses need no type
     #[arg(long, value_name = "NAME [TYPE] VALUE", env = "ZONELET_RECORD", value_delimiter = '\n')]
     record: Vec<Record>,
-    /// Serve the names of a file like /etc/hosts, and their PTR records
-    #[arg(long, value_name = "FILE", env = "ZONELET_HOSTS_FILE", value_delimiter = ',')]
+    /// Serve the names of a file like /etc/hosts, or of a folder of them, and their PTR records
+    #[arg(long, value_name = "PATH", env = "ZONELET_HOSTS_FILE", value_delimiter = ',')]
     hosts_file: Vec<PathBuf>,
     /// What wins when a name spells one address and a status holds another [default: name]
     #[arg(long, env = "ZONELET_PREFER", ignore_case = true)]
@@ -59,9 +61,12 @@ pub struct Flags {
     /// Address of generated name servers [default: the listen addresses]
     #[arg(long, value_name = "IP", env = "ZONELET_NS_ADDRESS", value_delimiter = ',')]
     ns_address: Vec<IpAddr>,
-    /// Upstream for names outside every zone, or for one zone; "system" is those in /etc/resolv.conf
-    #[arg(long, value_name = "[ZONE=]ADDR", env = "ZONELET_FORWARD", value_delimiter = ',')]
-    forward: Vec<Upstream>,
+    /// Upstream for names outside every zone, or for one zone or network: ADDR, tcp://ADDR, tls://ADDR#NAME or "system"
+    #[arg(long, value_name = "[ZONE=]ADDR", env = "ZONELET_FORWARD")]
+    forward: Vec<UpstreamList>,
+    /// Where the servers of "system" are read from [default: /etc/resolv.conf]
+    #[arg(long, value_name = "FILE", env = "ZONELET_RESOLV_FILE")]
+    resolv_file: Option<PathBuf>,
     /// MiB for the cache of upstreams' answers; 0 turns it off [default: 16]
     #[arg(long, value_name = "MIB", env = "ZONELET_CACHE_SIZE")]
     cache_size: Option<u16>,
@@ -153,7 +158,9 @@ impl Flags {
         list(&mut config.zones, self.zone);
         list(&mut config.zone_files, self.zone_file);
         list(&mut config.ns_addresses, self.ns_address);
-        list(&mut config.forward, self.forward);
+        config.doubtful_upstreams = self.forward.iter().filter_map(UpstreamList::warning).collect();
+        list(&mut config.forward, self.forward.into_iter().flat_map(|it| it.0).collect());
+        config.resolv_file = self.resolv_file.or(config.resolv_file.take());
         list(&mut config.sign, self.sign);
         config.dynamic.sign.clone_from(&config.sign);
         list(&mut config.records, self.record);

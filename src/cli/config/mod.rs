@@ -15,11 +15,11 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::flags::{Flags, Loaded};
-use self::values::Record;
 pub use self::values::{Choice, Http, Time};
+use self::values::{Record, UpstreamList};
 use self::zones::ZoneTable;
 use crate::dns::name::Name;
-use crate::net::forward::Upstream;
+use crate::forward::Upstream;
 use crate::server::{self, Builder, wildcard_among};
 use crate::sources::files::local::LocalRecords;
 use crate::sources::files::zone_file::ZoneFile;
@@ -54,6 +54,10 @@ pub struct Config {
     rotate: bool,
     pub ns_addresses: Vec<IpAddr>,
     pub forward: Vec<Upstream>,
+    /// See [`UpstreamList::warning`].
+    #[serde(skip)]
+    doubtful_upstreams: Vec<String>,
+    resolv_file: Option<PathBuf>,
     pub forward_for: Option<Vec<Network>>,
     /// In MiB.
     cache_size: u16,
@@ -151,6 +155,8 @@ impl Default for Config {
             rotate: false,
             ns_addresses: Vec::new(),
             forward: Vec::new(),
+            doubtful_upstreams: Vec::new(),
+            resolv_file: None,
             forward_for: None,
             sign: Vec::new(),
             records: Vec::new(),
@@ -199,6 +205,7 @@ impl Config {
         builder = builder.identity(&self.identity, &self.version).log_queries(self.log.queries);
         builder = self.listen_addresses().into_iter().fold(builder, Builder::listen);
         builder = self.forward.iter().cloned().fold(builder, Builder::upstream);
+        builder = self.resolv_file.iter().fold(builder, Builder::resolv_file);
         builder = builder.cache_size(usize::from(self.cache_size) << 20).faults(self.faults);
         builder = builder.rate_limit(self.rate_limit);
         let secret = self.cookie_secret_file.as_deref().map(read_cookie_secret).transpose()?;
@@ -267,6 +274,11 @@ impl Config {
         let no_key = "--faults has no effect without an API key; set ZONELET_API_KEY";
         let is_idle = self.faults && !self.dynamic.has_api();
         let texts = self.zone_warnings().chain(is_idle.then(|| no_key.into()));
+        let no_system = "--resolv-file has no effect without --forward system";
+        let is_unread =
+            self.resolv_file.is_some() && self.forward.iter().all(|it| it.endpoint.is_some());
+        let texts = texts.chain(is_unread.then(|| no_system.into()));
+        let texts = texts.chain(self.doubtful_upstreams.iter().cloned());
         #[cfg(feature = "kubernetes")]
         let texts = texts.chain(self.kubernetes.warnings().map(String::from));
         texts
@@ -280,7 +292,7 @@ impl Config {
         let rebase = |path: &mut PathBuf| *path = folder.join(&path);
         self.zone_files.iter_mut().map(|file| &mut file.path).for_each(rebase);
         self.hosts_files.iter_mut().chain(&mut self.ready_file).for_each(rebase);
-        self.cookie_secret_file.iter_mut().for_each(rebase);
+        self.cookie_secret_file.iter_mut().chain(&mut self.resolv_file).for_each(rebase);
         let dynamic = &mut self.dynamic;
         let single = dynamic.data_dir.iter_mut().chain(&mut dynamic.api_key_file);
         single.chain(&mut dynamic.tsig_key_files).for_each(rebase);

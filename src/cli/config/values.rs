@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use strum::VariantNames;
 
+use crate::forward::Upstream;
 use crate::sources::Claim;
 use crate::text::values::{Address, deserialize_from_text};
 
@@ -91,5 +92,32 @@ where
     fn value_parser() -> Self::Parser {
         let names = PossibleValuesParser::new(T::VARIANTS);
         names.try_map(|text| Self::parse::<serde::de::value::Error>(&text)).into()
+    }
+}
+
+/// The upstreams in one value of `--forward`, with commas between them.
+#[derive(Debug, Clone)]
+pub struct UpstreamList(pub Vec<Upstream>);
+
+impl FromStr for UpstreamList {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl UpstreamList {
+    /// `corp=A,B` looks like two upstreams for `corp`.
+    pub fn warning(&self) -> Option<String> {
+        self.0.array_windows().find_map(|[first, second]| {
+            let is_doubtful = !first.scope.is_general() && second.scope.is_general();
+            let (scope, address) =
+                (&first.scope, second.endpoint.as_ref().filter(|_| is_doubtful)?);
+            Some(format!(
+                "--forward makes {address} an upstream for all other names, not for {scope}; write \
+                 {scope}={address}, or put it first"
+            ))
+        })
     }
 }

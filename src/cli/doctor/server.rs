@@ -8,9 +8,9 @@ use crate::cli::program::quoted;
 use crate::cli::remote::Remote;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::forward::{RESOLV_CONF, State, UpstreamStatus};
 use crate::net;
 use crate::net::client::{Question, exchange};
-use crate::net::forward::{RESOLV_CONF, UpstreamStatus};
 use crate::server::explain::host;
 use crate::server::status::Status;
 use crate::sources::health::{SourceState, SourceStatus};
@@ -140,14 +140,12 @@ fn unsynced(source: &SourceStatus) -> Option<Finding> {
     }
 }
 
-fn upstream(UpstreamStatus { zone, address, fault }: &UpstreamStatus) -> Finding {
-    let scope =
-        if *zone == Name::root() { String::new() } else { format!(", for {},", zone.host()) };
-    match fault.as_deref().map(|fault| fault.rsplit_once("; ").unwrap_or((fault, ""))) {
-        None => Finding::ok("upstreams", format!("{address}{scope} replies")),
-        Some((cause, fix)) => {
-            Finding::problem("upstreams", format!("{address}{scope} {cause}"), fix)
-        }
+fn upstream(status: &UpstreamStatus) -> Finding {
+    let (message, fix) = (status.to_string(), status.fix.as_deref().unwrap_or_default());
+    match (status.state, &status.fault) {
+        (_, Some(_)) => Finding::problem("upstreams", message, fix),
+        (State::Slow, _) => Finding::warning("upstreams", message, "Put a closer one first."),
+        _ => Finding::ok("upstreams", message),
     }
 }
 

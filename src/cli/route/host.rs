@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::cli::program::output_of;
-use crate::net::forward::{RESOLV_CONF, name_servers};
+use crate::forward::{RESOLV_CONF, name_servers};
 
 const RESOLVED_STUB: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 const LINK: &str = "zonelet";

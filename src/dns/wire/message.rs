@@ -1,6 +1,7 @@
 //! Reads a whole message into owned records, with all names uncompressed.
 
-use super::{HEADER, Rcode, flag, u16_at};
+use super::options::option_in;
+use super::{EXTENDED_ERROR_OPTION, HEADER, Rcode, flag, u16_at};
 use crate::dns::name::{MAX_NAME, Name};
 use crate::dns::record_type::RecordType;
 
@@ -66,8 +67,16 @@ impl Message {
 
     /// The response code, with the upper bits that EDNS adds.
     pub fn rcode(&self) -> Rcode {
-        let opt = self.additionals.iter().find(|record| record.rtype == RecordType::OPT);
-        Rcode(self.flags & flag::RCODE | opt.map_or(0, |opt| (opt.ttl >> 24 << 4) as u16))
+        Rcode(self.flags & flag::RCODE | self.opt().map_or(0, |opt| (opt.ttl >> 24 << 4) as u16))
+    }
+
+    /// The code of its first extended error.
+    pub fn extended_error(&self) -> Option<u16> {
+        u16_at(option_in(&self.opt()?.value, EXTENDED_ERROR_OPTION)?, 0)
+    }
+
+    fn opt(&self) -> Option<&WireRecord> {
+        self.additionals.iter().find(|record| record.rtype == RecordType::OPT)
     }
 }
 
@@ -88,7 +97,7 @@ impl<'a> Reader<'a> {
     }
 
     fn name(&mut self) -> Option<Name> {
-        let mut wire = Vec::new();
+        let mut wire = Vec::with_capacity(MAX_NAME);
         self.name_into(&mut wire)?;
         Some(Name::from_wire(&wire))
     }

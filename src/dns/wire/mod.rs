@@ -10,8 +10,9 @@ use std::fmt;
 
 pub use self::message::{Message, WireRecord};
 pub use self::options::{add_option, option};
-pub use self::query::{Edns, Malformed, Query, query_packet, set_dnssec_ok};
+pub use self::query::{Edns, Malformed, Query, query_packet, remove_edns, set_dnssec_ok};
 pub use self::writer::{Full, Mark, MessageWriter, Section};
+use crate::dns::record_type::RecordType;
 
 /// The length of the header.
 pub const HEADER: usize = 12;
@@ -22,7 +23,10 @@ pub const PLAIN_UDP_SIZE: usize = 512;
 /// The largest UDP reply with EDNS: it crosses any IPv6 path unfragmented.
 pub const EDNS_UDP_SIZE: usize = 1232;
 
+/// The length of an OPT record without options.
+const OPT_LENGTH: usize = 11;
 const NSID_OPTION: u16 = 3;
+const EXTENDED_ERROR_OPTION: u16 = 15;
 
 /// Bits of the header's second word.
 #[allow(missing_docs, reason = "named as in RFC 1035 section 4.1.1")]
@@ -123,6 +127,13 @@ impl ExtendedError {
 /// The bytes after their length, as TCP and QUIC frame a message.
 pub fn with_length(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u16).to_be_bytes(), bytes].concat()
+}
+
+/// The response code in a reply's header, and the type in its question, or 0 if it has none.
+pub fn code_and_type(reply: &[u8]) -> Option<(Rcode, RecordType)> {
+    let name = Query::name_in(reply).filter(|_| u16_at(reply, 4) == Some(1));
+    let rtype = name.and_then(|name| u16_at(reply, HEADER + name.len()));
+    Some((Rcode(u16_at(reply, 2)? & flag::RCODE), RecordType(rtype.unwrap_or(0))))
 }
 
 fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {

@@ -22,7 +22,11 @@ fn length_at(message: &[u8]) -> Option<usize> {
 
 /// The value of the first option with this code.
 pub fn option(message: &[u8], code: u16) -> Option<&[u8]> {
-    let mut rest = &message[length_at(message)? + 2..];
+    option_in(&message[length_at(message)? + 2..], code)
+}
+
+/// The same, in an OPT record's data.
+pub(super) fn option_in(mut rest: &[u8], code: u16) -> Option<&[u8]> {
     loop {
         let (value, tail) = rest.get(4..)?.split_at_checked(u16_at(rest, 2)?.into())?;
         if u16_at(rest, 0)? == code {

@@ -1,6 +1,6 @@
 //! Reads what a reply needs from a request, in place.
 
-use super::{EDNS_UDP_SIZE, HEADER, NSID_OPTION, class, flag, u16_at};
+use super::{EDNS_UDP_SIZE, HEADER, NSID_OPTION, OPT_LENGTH, class, flag, u16_at};
 use crate::dns::name;
 use crate::dns::record_type::RecordType;
 
@@ -155,10 +155,16 @@ pub(super) fn skip_name(packet: &[u8], mut at: usize) -> Option<usize> {
 
 /// A query for `name` in class IN, with EDNS and the given [`flag`]s.
 pub fn query_packet(id: u16, flags: u16, name: &[u8], rtype: RecordType) -> Vec<u8> {
-    let words =
-        |words: &[u16]| words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>();
-    let opt = words(&[RecordType::OPT.0, EDNS_UDP_SIZE as u16, 0, 0, 0]);
-    [&words(&[id, flags, 1, 0, 0, 1]), name, &words(&[rtype.0, class::IN]), &[0], &opt].concat()
+    let header = [id, flags, 1, 0, 0, 1].map(u16::to_be_bytes);
+    let fixed = [rtype.0, class::IN].map(u16::to_be_bytes);
+    let opt = [RecordType::OPT.0, EDNS_UDP_SIZE as u16, 0, 0, 0].map(u16::to_be_bytes);
+    [header.as_flattened(), name, fixed.as_flattened(), &[0], opt.as_flattened()].concat()
+}
+
+/// Takes the OPT record off a [`query_packet`].
+pub fn remove_edns(packet: &mut Vec<u8>) {
+    packet.truncate(packet.len() - OPT_LENGTH);
+    packet[HEADER - 1] = 0;
 }
 
 /// Sets or clears the DO bit of a [`query_packet`]. That ends in its OPT record's flags and length.

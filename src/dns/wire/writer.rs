@@ -1,6 +1,9 @@
 //! Writes a reply into the caller's buffer, compressing names.
 
-use super::{EDNS_UDP_SIZE, ExtendedError, HEADER, NSID_OPTION, Query, Rcode, class, flag, u16_at};
+use super::{
+    EDNS_UDP_SIZE, EXTENDED_ERROR_OPTION, ExtendedError, HEADER, NSID_OPTION, OPT_LENGTH, Query,
+    Rcode, class, flag, u16_at,
+};
 use crate::dns::name;
 use crate::dns::record_type::RecordType;
 
@@ -8,8 +11,6 @@ const POINTER: u16 = 0xc000;
 /// How many earlier names a new one is compared with. A transfer has far more, so when the list
 /// is full its older half stays, which holds the zone's name, and the rest starts over.
 const REMEMBERED: usize = 32;
-const OPT_LENGTH: usize = 11;
-const EXTENDED_ERROR_OPTION: u16 = 15;
 
 /// The sections, in the order in which they must be written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use socket2::SockRef;
 use tokio::runtime::Handle;
 
@@ -134,6 +136,7 @@ impl Loop {
             if count > 2 {
                 snapshot.prefetch((0..count).filter_map(|at| Query::name_in(batch.request(at))));
             }
+            let mut later = Vec::new();
             for index in 0..count {
                 let (address, packet, out) = batch.slot(index);
                 let asker = Asker { address, transport: Transport::Udp };
@@ -155,22 +158,30 @@ impl Loop {
                 match handled {
                     Handled::Silence => {}
                     Handled::Now(length) => batch.queue(index, length),
-                    Handled::Later(replies) => self.send_later::<B>(replies, batch.route(index)),
+                    Handled::Later(replies) => later.push((replies, batch.route(index))),
                 }
             }
             batch.send(&self.socket);
+            if !later.is_empty() {
+                self.send_later::<B>(later);
+            }
             if let Some(started) = started {
                 counters.sample(started.elapsed());
             }
         }
     }
 
-    fn send_later<B: Batch>(&self, mut replies: Pending, route: B::Route) {
+    /// One task takes all of a batch, since waking the runtime costs more than a query.
+    fn send_later<B: Batch>(&self, later: Vec<(Pending, B::Route)>) {
         let socket = self.socket.clone();
         self.service.tasks.spawn(async move {
-            if let Some(reply) = replies.next().await {
-                B::send_late(&socket, &route, &reply);
-            }
+            let socket = &*socket;
+            let send = |(mut replies, route): (Pending, B::Route)| async move {
+                if let Some(reply) = replies.next().await {
+                    B::send_late(socket, &route, &reply);
+                }
+            };
+            FuturesUnordered::from_iter(later.into_iter().map(send)).count().await
         });
     }
 

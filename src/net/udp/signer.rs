@@ -56,7 +56,7 @@ fn answer<B: Batch>(worker: &Loop, queue: &Receiver<Waiting<B>>) {
         match service.answer(&service.store.peek(), &packet, asker, &mut out, &counters) {
             Handled::Silence => {}
             Handled::Now(length) => B::send_late(&worker.socket, &route, &out[..length]),
-            Handled::Later(replies) => worker.send_later::<B>(replies, route),
+            Handled::Later(replies) => worker.send_later::<B>(vec![(replies, route)]),
         }
     }
 }

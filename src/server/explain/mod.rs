@@ -17,8 +17,6 @@ use crate::authority::store::{
 use crate::authority::synthesis::Form;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
-#[cfg(feature = "http")]
-use crate::net::forward::UpstreamStatus;
 use crate::sources::context::Context;
 use crate::text::diagnostic::Printable;
 
@@ -58,6 +56,9 @@ pub struct Step {
     pub sources: Vec<String>,
     /// The claims on the name, and on wildcards above it, that do not give the answer.
     pub lost: Vec<LostClaim>,
+    /// If it is forwarded, how each of its upstreams is doing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstreams: Vec<String>,
     /// Near misses, and their fixes.
     pub hints: Vec<String>,
 }
@@ -120,16 +121,16 @@ impl Explanation {
         context: &Context,
         rtype: RecordType,
     ) -> Option<()> {
-        let forwarder = context.service.forwarder.as_ref().filter(|_| self.code == "FORWARDED")?;
+        let forwarder = context.forwarder.as_ref().filter(|_| self.code == "FORWARDED")?;
         let name: Name = self.steps.last()?.name.parse().ok()?;
         let answer = Answer::from_message(&forwarder.resolve(name.wire(), rtype).await?);
         self.upstream_code = Some(answer.code.to_string());
         self.answer.extend(answer.records.iter().map(ToString::to_string));
-        for UpstreamStatus { zone, address, fault } in forwarder.upstreams.statuses() {
-            let fault = fault.filter(|_| name.is_within(&zone));
-            let hint = fault.map(|fault| context.site.word(&format!("{address} {fault}")));
-            self.steps.last_mut()?.hints.extend(hint);
+        // The failure has set off a check, whose result says whether the name or an upstream is at fault.
+        if answer.code == crate::dns::wire::Rcode::SERVFAIL {
+            forwarder.routes.settle_doubts().await;
         }
+        self.steps.last_mut()?.upstreams = forwarding::upstreams(context, &name, rtype);
         Some(())
     }
 }
@@ -147,8 +148,8 @@ fn step(
     let lacking = outcome.filter(|it| matches!(it.found, Found::NoData | Found::NoName));
     let is_followed =
         outcome.is_some_and(|it| matches!(it.found, Found::Alias(_) | Found::Redirect(..)));
-    let forwarded = (!is_followed)
-        .then(|| forwarding::describe(&context.service, snapshot, name, rtype, outcome));
+    let forwarded =
+        (!is_followed).then(|| forwarding::describe(context, snapshot, name, rtype, outcome));
     let (why_forwarded, cached) = forwarded.flatten().unzip();
     let health = context.health.statuses();
     let unread = hints::unread_zone_files(&health, snapshot);
@@ -184,7 +185,18 @@ fn step(
     // Overrides lie in no zone.
     let in_zone = outcome.filter(|_| snapshot.zone_of(name.wire()).is_some());
     let zone = in_zone.map(|outcome| outcome.zone.apex().to_string());
-    Step { name: name.to_string(), zone, rule: rule.into(), reason, sources, lost, hints }
+    let upstreams =
+        if rule == "forwarded" { forwarding::upstreams(context, name, rtype) } else { Vec::new() };
+    Step {
+        name: name.to_string(),
+        zone,
+        rule: rule.into(),
+        reason,
+        sources,
+        lost,
+        upstreams,
+        hints,
+    }
 }
 
 fn describe(outcome: Outcome<'_>, rtype: RecordType) -> (&'static str, String) {
@@ -262,6 +274,7 @@ impl fmt::Display for Explanation {
             for LostClaim { source, record, reason } in &step.lost {
                 line("lost", &format!("{record} of {source} {reason}"))?;
             }
+            step.upstreams.iter().try_for_each(|upstream| line("asks", upstream))?;
             step.hints.iter().try_for_each(|hint| line("hint", hint))?;
         }
         Ok(())

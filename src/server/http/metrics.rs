@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use crate::net::forward::Cache;
+use crate::forward::{Cache, Forwarder, State, UpstreamStatus};
 use crate::net::{LATENCY_BUCKETS, Service};
 use crate::sources::context::Context;
 use crate::sources::health::{Health, SourceState};
@@ -21,7 +21,8 @@ use crate::sources::health::{Health, SourceState};
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn register(context: &Context) {
-    let collector = Core { service: context.service.clone(), health: context.health.clone() };
+    let Context { service, forwarder, health, .. } = context.clone();
+    let collector = Core { service, forwarder, health };
     context.metrics().register_collector(Box::new(collector));
 }
 
@@ -35,6 +36,7 @@ pub(super) fn render(context: &Context) -> Response {
 
 struct Core {
     service: Arc<Service>,
+    forwarder: Option<Arc<Forwarder>>,
     health: Health,
 }
 
@@ -49,6 +51,7 @@ impl Collector for Core {
         self.encode_queries(&mut encoder)?;
         self.encode_sources(&mut encoder)?;
         self.encode_cache(&mut encoder)?;
+        self.encode_upstreams(&mut encoder)?;
         let snapshot = self.service.store.snapshot();
         let records = snapshot.zones().map(|zone| zone.records()).sum();
         for (name, help, value) in [
@@ -108,7 +111,7 @@ impl Core {
 
     fn encode_cache(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let none = Cache::default();
-        let cache = self.service.forwarder.as_ref().map_or(&none, |forwarder| &forwarder.cache);
+        let cache = self.forwarder.as_ref().map_or(&none, |forwarder| &forwarder.cache);
         let (counts, help) = (&cache.counts, "Forwarded queries, by where their answer came from.");
         let mut family =
             encoder.encode_descriptor("cache_lookups", help, None, MetricType::Counter)?;
@@ -120,7 +123,7 @@ impl Core {
         }
         for (name, help, value) in [
             ("cache_entries", "Answers in the cache.", cache.count()),
-            ("cache_bytes", "About how much memory they take.", cache.size()),
+            ("cache_bytes", "The memory that they take.", cache.size()),
         ] {
             let metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             ConstGauge::new(value as i64).encode(metric)?;
@@ -128,10 +131,42 @@ impl Core {
         Ok(())
     }
 
+    fn encode_upstreams(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let statuses = self.forwarder.iter().flat_map(|forwarder| forwarder.routes.statuses());
+        let upstreams = Vec::from_iter(
+            statuses.map(|it| (vec![label("upstream", &it.address), label("zone", &it.zone)], it)),
+        );
+
+        let help = "1 for the state that an upstream is in.";
+        let mut family =
+            encoder.encode_descriptor("upstream_state", help, None, MetricType::Gauge)?;
+        for (labels, upstream) in &upstreams {
+            for state in [State::Untried, State::Working, State::Slow, State::Failing] {
+                let labels = [&labels[..], &[("state", state.to_string())]].concat();
+                let value = i64::from(upstream.state == state);
+                ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
+            }
+        }
+
+        let since: fn(&UpstreamStatus) -> Option<f64> = |it| Some(it.since.as_second() as f64);
+        for (name, help, value) in [
+            ("upstream_state_since_seconds", "The Unix time at which that state began.", since),
+            ("upstream_delay_seconds", "The mean time that its answers take.", |it| {
+                Some(it.delay_ms? / 1e3)
+            }),
+        ] {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (labels, upstream) in &upstreams {
+                if let Some(value) = value(upstream) {
+                    ConstGauge::new(value).encode(family.encode_family(labels)?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn encode_sources(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
         let sources = self.health.statuses();
-        // Label values are not escaped for us, and a source's name may hold a path.
-        let label = |name: &str| ("source", name.replace(['"', '\\', '\n'], "_"));
 
         let help = "1 for the state that a source is in.";
         let mut family =
@@ -140,7 +175,7 @@ impl Core {
             for state in
                 [SourceState::Loading, SourceState::Synced, SourceState::Failing, SourceState::Off]
             {
-                let labels = [label(&source.name), ("state", state.to_string())];
+                let labels = [label("source", &source.name), ("state", state.to_string())];
                 let value = i64::from(source.state == state);
                 ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
             }
@@ -155,8 +190,13 @@ impl Core {
                 (_, Some(at)) => Timestamp::now().duration_since(at).as_secs_f64(),
                 (_, None) => continue,
             };
-            ConstGauge::new(age).encode(family.encode_family(&[label(&source.name)])?)?;
+            ConstGauge::new(age).encode(family.encode_family(&[label("source", &source.name)])?)?;
         }
         Ok(())
     }
+}
+
+/// Label values are not escaped for us, and a source's name may hold a path.
+fn label(key: &'static str, value: &str) -> (&'static str, String) {
+    (key, value.replace(['"', '\\', '\n'], "_"))
 }

@@ -137,8 +137,8 @@ async fn status(State(view): Shared) -> Json<Status> {
 
 /// The status, once each upstream has been tried.
 async fn check_upstreams(State(view): Shared) -> Json<Status> {
-    if let Some(forwarder) = &view.context.service.forwarder {
-        forwarder.upstreams.check().await;
+    if let Some(forwarder) = &view.context.forwarder {
+        forwarder.routes.check().await;
     }
     status(State(view)).await
 }

@@ -12,13 +12,14 @@
  * @typedef {{version: string, ready: boolean, failure: ?string, revision: number, listen: string[],
  *   queries: number, zone_count: number, zones: Zone[], sources: Source[], conflict_count: number,
  *   conflicts: {name: string, message: string}[], recent_queries: ?Query[], cache: ?Cache,
- *   upstreams: {zone: string, address: string, fault: ?string}[],
+ *   upstreams: {zone: string, address: string, state: string, since: string, fault: ?string,
+ *     fix: ?string}[],
  *   site: {service_address: ?string, helm_release: ?string}}} Status
  * @typedef {{name: string, type: string, ttl: number, values: string[], sources: string[]}} RecordSet
  * @typedef {{total: number, page: number, pages: number, sets: RecordSet[],
  *   unstored: ?{name: string, type: string, values: string[]}}} Found
  * @typedef {{name: string, zone: ?string, reason: string, sources: string[], hints: string[],
- *   lost: {source: string, record: string, reason: string}[]}} Step
+ *   upstreams?: string[], lost: {source: string, record: string, reason: string}[]}} Step
  * @typedef {{name: string, type: string, code: string, upstream_code?: string, answer: string[],
  *   steps: Step[]}} Explanation
  */

@@ -25,8 +25,8 @@ function problemsOf({ failure, sources, upstreams, conflicts }) {
   const all = [
     ...(failure ? [{ level: "error", about: "this server", text: `${failure}; restart it` }] : []),
     ...sources.flatMap(ofSource),
-    ...upstreams.flatMap(({ address, fault }) =>
-      fault ? [{ level: "error", about: `upstream ${address}`, text: fault }] : []),
+    ...upstreams.flatMap(({ address, fault, fix }) =>
+      fault ? [{ level: "error", about: `upstream ${address}`, text: `${fault}. ${fix}` }] : []),
     ...conflicts.map(({ name, message }) => ({ level: "warning", name, text: message })),
   ];
   return all.sort((a, b) => a.level.localeCompare(b.level));
@@ -100,7 +100,8 @@ function factsOf({ listen, site, zone_count, zones, sources, upstreams, cache })
     const state = ["failing", "loading"].find((bad) => states.includes(bad)) ?? "synced";
     return `${cluster.replace(CLUSTER, "")}: ${state}`;
   };
-  const forwarded = upstreams.map(({ zone, address }) => (zone === "." ? address : `${address} for ${host(zone)}`));
+  const forwarded = upstreams.map(({ zone, address, state, since }) =>
+    `${address}${zone === "." ? "" : ` for ${zone}`}: ${state} since ${new Date(since).toLocaleString()}`);
   const asked = cache && `${count(cache.hits, "hit")}, ${rounded(cache.misses)} missed, ${rounded(cache.stale)} stale`;
   return [
     ["DNS on", listen.join("\n")],
@@ -208,6 +209,7 @@ function describe(step) {
     ["why", step.reason],
     ...step.sources.map((source) => ["from", source]),
     ...step.lost.map((lost) => ["lost", `${lost.record} of ${lost.source} ${lost.reason}`]),
+    ...(step.upstreams ?? []).map((upstream) => ["asks", upstream]),
     ...step.hints.map((hint) => ["hint", hint]),
   ];
   const pairs = lines.flatMap(([label, text]) => [element("dt", "", label), element("dd", "lines", text)]);

@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
 
-use super::Service;
+use super::Forwarder;
 use crate::authority::store::NoAddress::{Pending, Unreachable};
 use crate::authority::store::{Addresses, MAX_SET_SIZE, Question, set_size};
 use crate::dns::rdata;
@@ -28,10 +28,10 @@ const RETRY: u32 = 2;
 const LISTING_PAUSE: Duration = Duration::from_millis(20);
 
 /// Runs for as long as the server does.
-pub async fn keep_current(service: Arc<Service>) {
+pub async fn keep_current(forwarder: Arc<Forwarder>) {
     let changed = Arc::new(Notify::new());
     let notifier = changed.clone();
-    let _subscription = service.store.subscribe(move |change| {
+    let _subscription = forwarder.store.subscribe(move |change| {
         if change.upstream_questions {
             notifier.notify_one();
         }
@@ -39,14 +39,14 @@ pub async fn keep_current(service: Arc<Service>) {
     let permits = Semaphore::new(MAX_AT_ONCE);
     let (mut asking, mut handles) = (FuturesUnordered::new(), BTreeMap::<_, AbortHandle>::new());
     loop {
-        let wanted = service.store.upstream_questions();
+        let wanted = forwarder.store.upstream_questions();
         for (question, handle) in handles.extract_if(.., |known, _| !wanted.contains(known)) {
             handle.abort();
-            service.store.change(|writer| writer.set_upstream_answer(question, Err(Pending)));
+            forwarder.store.change(|writer| writer.set_upstream_answer(question, Err(Pending)));
         }
         for question in wanted {
             handles.entry(question).or_insert_with_key(|question| {
-                let (task, handle) = abortable(keep_asking(&service, question.clone(), &permits));
+                let (task, handle) = abortable(keep_asking(&forwarder, question.clone(), &permits));
                 asking.push(task);
                 handle
             });
@@ -59,11 +59,11 @@ pub async fn keep_current(service: Arc<Service>) {
 }
 
 /// Asks again whenever the TTL ends. While upstreams fail, the last answer stays.
-async fn keep_asking(service: &Service, question: Question, permits: &Semaphore) {
+async fn keep_asking(forwarder: &Arc<Forwarder>, question: Question, permits: &Semaphore) {
     let mut known = Err(Pending);
     loop {
         let permit = permits.acquire().await;
-        let answer = ask(service, &question).await;
+        let answer = ask(forwarder, &question).await;
         drop(permit);
         let wait = answer.as_ref().map_or(RETRY, |answer| answer.ttl.clamp(MIN_WAIT, MAX_WAIT));
         let new = match (answer, known.clone()) {
@@ -76,14 +76,14 @@ async fn keep_asking(service: &Service, question: Question, permits: &Semaphore)
         };
         if new != known {
             known = new.clone();
-            service.store.change(|writer| writer.set_upstream_answer(question.clone(), new));
+            forwarder.store.change(|writer| writer.set_upstream_answer(question.clone(), new));
         }
         sleep(Duration::from_secs(wait.into())).await;
     }
 }
 
-async fn ask(service: &Service, (name, rtype): &Question) -> Option<Addresses> {
-    let reply = service.forwarder.as_ref()?.resolve(name.wire(), *rtype).await?;
+async fn ask(forwarder: &Arc<Forwarder>, (name, rtype): &Question) -> Option<Addresses> {
+    let reply = forwarder.resolve(name.wire(), *rtype).await?;
     if !matches!(reply.rcode(), Rcode::NOERROR | Rcode::NXDOMAIN) {
         return None;
     }
