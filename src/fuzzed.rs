@@ -14,7 +14,9 @@ use crate::sources::written::secondary::copy::{Incoming, Progress};
 
 /// What a hosts file claims.
 pub fn hosts_file(text: &str) -> Vec<Claim> {
-    hosts::parse("hosts", text).0.into_iter().flat_map(|(_, claims)| claims).collect()
+    let hosts = hosts::parse("hosts", text.as_bytes()).unwrap_or_default().0;
+    let sets = hosts.iter().flat_map(|(name, node)| node.sets().map(move |set| (name, set)));
+    sets.map(|(name, set)| set.to_claim(&Name::from_wire(name))).collect()
 }
 
 /// The answers that are kept of an upstream's reply to its own question.

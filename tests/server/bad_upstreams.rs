@@ -54,7 +54,10 @@ fn errors_and_referrals_pass_to_the_next_upstream_for_that_name_only() {
         _ => address(300, 1)(asked, reply),
     });
     let refusing = [(); 3].map(|()| Upstream::start(failing(ResponseCode::Refused)));
-    let last = Upstream::start(address(300, 2));
+    let last = Upstream::start(|asked, reply| match asked {
+        "git.corp" => failing(ResponseCode::NXDomain)(asked, reply),
+        _ => address(300, 2)(asked, reply),
+    });
     let flags = Vec::from_iter(refusing.iter().chain([&last]).map(|it| it.flag("")));
     let server = first.serve(&Vec::from_iter(flags.iter().map(String::as_str)));
     for host in ["broken.example", "lame.example"] {

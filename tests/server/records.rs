@@ -65,6 +65,7 @@ fn a_hosts_file_gives_names_and_pointers_and_is_followed() {
         ("db", "A", "10.0.0.1"),
         ("1.0.0.10.in-addr.arpa", "PTR", "db.lab."),
         (&link, "PTR", "link."),
+        ("link", "AAAA", "REFUSED"),
         ("ads.example", "A", "0.0.0.0"),
         ("0.0.0.0.in-addr.arpa", "PTR", "REFUSED"),
     ] {
@@ -77,6 +78,106 @@ fn a_hosts_file_gives_names_and_pointers_and_is_followed() {
     files.write("hosts", "10.0.0.2 web\n");
     server.wait_for("web", "A", "10.0.0.2");
     assert_eq!(["db.lab", "db"].map(|name| server.short(name, "A")), ["NXDOMAIN", "REFUSED"]);
+}
+
+#[test]
+fn a_hosts_file_loses_only_its_bad_words() {
+    let files = Files::new();
+    let joined = "\u{feff}0.0.0.0 0.0.0.0\n\u{feff}# a second list\n\u{feff}0.0.0.0 ads.example\n\
+                  ::1 localhost\nfe80::1%lo0 localhost\n";
+    let check =
+        |text: &str| run(zonelet().args(["check", "--hosts-file", &files.write("hosts", text)]));
+    assert_eq!(check(joined).stderr, "");
+    let crowded: String =
+        (0..4001).map(|it| format!("10.1.{}.{} big\n", it / 256, it % 256)).collect();
+    assert_contains(
+        &check(&crowded).stderr,
+        "hosts:1: error: a name here has more addresses than fit",
+    );
+    let errors = check(&format!("{joined}10.0.0.7 files(old) nas\n")).stderr;
+    assert!(
+        errors.contains("hosts:6: error: \"files(old)\" is skipped") && errors.lines().count() == 2,
+        "{errors}"
+    );
+
+    let server = Zonelet::serve(["--hosts-file", &files.path("hosts").display().to_string()]);
+    let asked = [
+        ("ads.example", "A"),
+        ("localhost", "AAAA"),
+        ("nas", "A"),
+        ("7.0.0.10.in-addr.arpa", "PTR"),
+    ];
+    assert_eq!(
+        asked.map(|(name, rtype)| server.short(name, rtype)),
+        ["0.0.0.0", "::1", "10.0.0.7", "nas."]
+    );
+}
+
+#[test]
+fn a_folder_of_hosts_files_is_united_whatever_their_size_and_zones() {
+    let (files, settings) = (Files::new(), Files::new());
+    let list = |address: &str, more: &str| {
+        (0..5000).map(|it| format!("{address} ad{it}.example\n")).collect::<String>() + more
+    };
+    files
+        .write("a", list("0.0.0.0", "0.0.0.0 only.example db.lab *.wild.example parent.example\n"));
+    files.write("b", list("0.0.0.0", ":: ad1.example\n"));
+    files.write("small", "10.0.0.1 ad2.example x.parent.example\n10.0.0.1 db.lab\n");
+    files.write("small~", "10.0.0.66 ad2.example\n");
+    let (config, folder) = (settings.write("z.toml", ""), files.path("").display().to_string());
+    let server = Zonelet::serve([
+        "--config",
+        &config,
+        "--hosts-file",
+        &folder,
+        "--record=ad3.example TXT t",
+    ]);
+    let rows = [
+        ("ad0.example", "A", "0.0.0.0"),
+        ("ad0.example", "AAAA", "NODATA"),
+        ("ad1.example", "A", "0.0.0.0"),
+        ("ad1.example", "AAAA", "::"),
+        ("ad2.example", "A", "0.0.0.0 10.0.0.1"),
+        ("ad3.example", "A", "0.0.0.0"),
+        ("ad3.example", "TXT", "t"),
+        ("parent.example", "A", "0.0.0.0"),
+        ("x.wild.example", "A", "0.0.0.0"),
+        ("db.lab", "A", "0.0.0.0 10.0.0.1"),
+    ];
+    for (zones, absent) in [("", "REFUSED"), ("'lab', 'example'", "NXDOMAIN"), ("", "REFUSED")] {
+        settings.write("z.toml", format!("zones = [{zones}]"));
+        server.wait_for("no.example", "A", absent);
+        for (name, rtype, answer) in rows {
+            assert_eq!(server.short(name, rtype), answer, "{name} {rtype} with {zones}");
+        }
+        assert_contains(
+            &server.get("/admin/explain?name=only.example").1,
+            &format!("hosts file {folder}a:5001"),
+        );
+        assert_contains(&server.get("/admin/records?search=/small").1, "\"total\":4,");
+        let listed: Vec<serde_json::Value> =
+            serde_json::from_str(&server.get("/admin/list?zone=ad0.example").1).unwrap();
+        assert_eq!(listed.len(), 1);
+    }
+    files.write("new", "10.0.0.2 new.example\n");
+    std::fs::remove_file(files.path("a")).unwrap();
+    server.wait_for("new.example", "A", "10.0.0.2");
+    server.wait_for("only.example", "A", "REFUSED");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_block_list_takes_less_than_80_bytes_a_name() {
+    const NAMES: usize = 200_000;
+    let files = Files::new();
+    let [small, large] = [1, NAMES].map(|count| {
+        let list: String =
+            (0..count).map(|it| format!("0.0.0.0 ad{it}.site{it}.example\n")).collect();
+        let server = Zonelet::serve(["--hosts-file", &files.write("list", list)]);
+        assert_eq!(server.short(&format!("ad{0}.site{0}.example", count - 1), "A"), "0.0.0.0");
+        server.process.mebibytes("VmHWM:") * f64::from(1 << 20)
+    });
+    assert!(large - small < 80.0 * NAMES as f64, "{small} bytes and {large}");
 }
 
 #[test]

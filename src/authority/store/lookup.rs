@@ -82,7 +82,7 @@ impl Snapshot {
             return Some(outcome);
         }
         if zone.settings().forwarded.iter().any(|domain| name::is_within(name, domain.wire()))
-            && !zone.node(name).is_some_and(has_records)
+            && !zone.node(name).is_some_and(Node::has_records)
         {
             return None;
         }
@@ -165,13 +165,9 @@ pub(super) fn in_zone<'a>(
     cut(zone, name, rtype).unwrap_or_else(|| within(zone, name, rtype))
 }
 
-fn has_records(node: Node<'_>) -> bool {
-    node.sets().next().is_some()
-}
-
 /// Answers a name outside every zone from its own records, or else from the closest wildcard.
 fn overridden<'a>(zone: &'a Zone, name: &'a [u8], rtype: RecordType) -> Option<Outcome<'a>> {
-    let own = zone.node(name).filter(|node| name.len() > 1 && has_records(*node));
+    let own = zone.node(name).filter(|node| name.len() > 1 && node.has_records());
     let wildcard = |parent| Some((zone.wildcard(parent)?, Rule::Wildcard(parent)));
     let closest = || name::lineage(name).skip(1).find_map(wildcard);
     let (node, rule) = own.map(|node| (node, Rule::Own)).or_else(closest)?;

@@ -9,6 +9,7 @@ mod contents;
 mod digest;
 mod flatten;
 mod generated;
+mod hosts;
 mod key_records;
 mod ledger;
 mod listing;
@@ -16,6 +17,7 @@ mod lookup;
 mod merge;
 mod node;
 mod overlay;
+mod overrides;
 mod owner;
 mod presigned;
 mod refresh;
@@ -37,6 +39,7 @@ use foldhash::HashSet;
 pub use self::claim::{Claim, Claims, Loss, NoAddress, Note, Prohibition, Rank, Tie, Verdict};
 pub use self::flatten::{Addresses, Question};
 pub use self::generated::generated_soa;
+pub use self::hosts::{Hosts, HostsBuilder};
 pub use self::ledger::Register;
 pub use self::listing::Listed;
 pub use self::lookup::{Found, MAX_CHAIN, Outcome, Rule};
@@ -161,6 +164,11 @@ impl Store {
     /// The sets that are claimed by the owners whose [`Owner::at`] is wanted.
     pub fn sets_of(&self, wanted: impl Fn(&str) -> bool) -> Vec<(Name, RecordType)> {
         self.writer().sets_of(wanted)
+    }
+
+    /// The hosts files whose owner is wanted.
+    pub fn hosts_of(&self, wanted: impl Fn(&str) -> bool) -> Vec<Arc<Hosts>> {
+        self.writer().hosts.of(|owner| wanted(&owner.to_string()))
     }
 
     /// The claimed names in canonical order, less those of zone files, and those in a [`Register`]

@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 
-use super::claim::Rank;
+use super::claim::{Claim, Rank};
 use crate::dns::dnssec::Rrset;
+use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 
 /// The most that a set may take in a message, which leaves room for a question, EDNS and TSIG in
@@ -68,6 +69,11 @@ impl<'a> Node<'a> {
             rest = tail;
             Some(Set { header, values })
         })
+    }
+
+    /// Whether it is more than an ancestor of other names.
+    pub fn has_records(self) -> bool {
+        self.sets().next().is_some()
     }
 
     /// The set of one type.
@@ -187,6 +193,12 @@ impl<'a> Set<'a> {
     /// The set as it is signed under this name.
     pub fn named(self, name: &[u8]) -> Rrset<'_, impl Iterator<Item = &'a [u8]> + Clone> {
         Rrset { name, rtype: self.rtype(), ttl: self.ttl(), values: self.values() }
+    }
+
+    /// The same records, under this name.
+    pub fn to_claim(self, name: &Name) -> Claim {
+        let values = self.values().map(Vec::from).collect();
+        Claim::new(name.clone(), self.rtype(), self.ttl(), self.rank(), values)
     }
 
     /// For a SOA, the TTL of denials.

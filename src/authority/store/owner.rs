@@ -35,7 +35,7 @@ pub enum OwnerKind {
     ZoneFile,
     /// A single record from the settings.
     Record,
-    /// A line of a hosts file.
+    /// A hosts file.
     HostsFile,
     /// Whatever a program's own source says.
     Custom,
@@ -88,6 +88,7 @@ impl Owner {
     pub fn at(&self, location: Option<&str>) -> String {
         match location {
             Some(location) if self.kind == OwnerKind::ZoneFile => format!("zone file {location}"),
+            Some(location) if self.kind == OwnerKind::HostsFile => format!("hosts file {location}"),
             Some(location) => format!("{self} ({location})"),
             None => self.to_string(),
         }

@@ -179,6 +179,10 @@ impl Writer {
         let count = contenders.len();
         let registered = self.ledger.registered(&zone.apex, name);
         contenders.extend(registered.map(|(owner, set)| direct(owner, None, set)));
+        let is_home = || self.draft.zone_of(name.wire()).is_some_and(|home| home.apex == zone.apex);
+        contenders.extend(
+            self.hosts.on(name).filter(|_| is_home()).map(|(by, set)| direct(by, None, set)),
+        );
         let held = |claim: &Claim| self.home(claim).is_some_and(|home| home.apex == zone.apex);
         let claims = self.ledger.on(name).filter(|(_, claim)| held(claim));
         contenders.extend(claims.map(|(account, claim)| Contender {

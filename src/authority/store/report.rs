@@ -42,7 +42,7 @@ impl Writer {
             claim: claim.clone(),
             verdict: match account.owner.kind {
                 // An ALIAS or DNAME takes effect only in a zone.
-                OwnerKind::Record | OwnerKind::HostsFile
+                OwnerKind::Record
                     if !matches!(claim.rtype, RecordType::ALIAS | RecordType::DNAME) =>
                 {
                     Verdict::Served
@@ -50,12 +50,17 @@ impl Writer {
                 _ => Verdict::OutsideZones(suggested_zone(name)),
             },
         }));
+        let is_outside = self.draft.zone_of(name.wire()).is_none();
+        standings.extend(self.hosts.on(name).filter(|_| is_outside).map(|(owner, set)| Standing {
+            owner: owner.clone(),
+            location: self.hosts.location(owner, name),
+            claim: set.to_claim(name),
+            verdict: Verdict::Served,
+        }));
         let unserved = |apex: &&Name| self.draft.zone(apex.wire()).is_none();
         for apex in self.ledger.registers_over(name).filter(unserved) {
             standings.extend(self.ledger.registered(apex, name).map(|(owner, set)| {
-                let values = set.values().map(Vec::from).collect();
-                let claim = Claim::new(name.clone(), set.rtype(), set.ttl(), Rank::Direct, values);
-                let verdict = Verdict::OutsideZones(apex.clone());
+                let (claim, verdict) = (set.to_claim(name), Verdict::OutsideZones(apex.clone()));
                 Standing { owner: owner.clone(), location: None, claim, verdict }
             }));
         }
@@ -67,6 +72,7 @@ impl Writer {
     pub(super) fn doubtful_names(&self) -> Vec<Name> {
         let root = Name::root();
         let mut names = Vec::from_iter(self.ledger.accounted_within(&root).cloned());
+        names.extend_from_slice(&self.hosts.in_zones);
         for (apex, (_, register)) in &self.ledger.registers {
             if self.draft.zone(apex.wire()).is_none_or(|zone| zone.file().is_some()) {
                 names.extend(register.names_from(apex).cloned());
@@ -95,7 +101,7 @@ impl Writer {
         let location_of = |owner: &Owner, rtype| match self.ledger.get(owner) {
             Some(account) => account.claims.location.clone(),
             None if *owner == file_owner => place_in_file(zone, name, rtype),
-            None => None,
+            None => self.hosts.location(owner, name),
         };
         for contender in contenders {
             let location = location_of(contender.owner, contender.rtype);

@@ -7,13 +7,11 @@ use foldhash::HashMap;
 
 use super::claim::{Claims, NoAddress};
 use super::flatten::{Addresses, Flattener, Question};
+use super::hosts::HostsFiles;
 use super::ledger::{Ledger, Register};
 use super::node::{Node, Set};
 use super::owner::Owner;
-use super::{
-    Change, Reach, SerialLift, Settings, Snapshot, Table, Zone, ZoneSettings, generated,
-    key_records,
-};
+use super::{Change, Reach, SerialLift, Settings, Snapshot, Table, Zone, generated, key_records};
 use crate::authority::signing::{Keys, Signatures};
 use crate::dns::name::Name;
 
@@ -31,6 +29,7 @@ struct Declared {
 pub struct Writer {
     pub(super) settings: Settings,
     pub(super) ledger: Ledger,
+    pub(super) hosts: HostsFiles,
     pub(super) draft: Snapshot,
     pub(super) flattener: Flattener,
     declared: BTreeMap<Name, Declared>,
@@ -57,6 +56,7 @@ impl Writer {
             touched_zones: settings.zones.keys().cloned().collect(),
             settings,
             ledger: Ledger::default(),
+            hosts: HostsFiles::default(),
             draft: Snapshot::default(),
             flattener: Flattener::default(),
             declared: BTreeMap::new(),
@@ -144,14 +144,6 @@ impl Writer {
         let table = table.into();
         let apex = table.apex().clone();
         self.declare(&apex).file = Some(table);
-    }
-
-    /// Serves the records of a table of the root, for those of its names that no zone holds.
-    pub fn set_overrides(&mut self, table: Table) {
-        let settings = ZoneSettings { fall_through: true, ..ZoneSettings::default() };
-        self.draft.overrides =
-            Some(Arc::new(Zone::new(Name::root(), settings, Some(table.into()))));
-        self.touched_names.extend(self.flattener.dependents(&Name::root(), true));
     }
 
     /// Stops serving a zone's file.
@@ -247,6 +239,7 @@ impl Writer {
         self.draft.rotates = self.settings.rotate;
         let zones = std::mem::take(&mut self.touched_zones);
         zones.iter().for_each(|apex| self.rebuild_zone(apex, now));
+        self.place_hosts(&zones);
         self.refresh_touched();
         self.announce_keys(&zones);
         self.refresh_touched();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::hosts::Hosts;
 use super::node::{Node, Set};
 use super::overlay::{Entry, Overlay};
 use super::settings::ZoneSettings;
@@ -18,6 +19,8 @@ pub struct Zone {
     pub(super) apex: Name,
     pub(super) settings: Arc<ZoneSettings>,
     pub(super) file: Option<Arc<Table>>,
+    /// Only the overrides have these, for the names to which their file gives no records.
+    pub(super) hosts: Option<Arc<[Arc<Hosts>]>>,
     pub(super) keys: Option<Arc<Keys>>,
     pub(super) signing_period: u32,
     /// The names that have an NSEC or NSEC3, in their order.
@@ -55,6 +58,7 @@ impl Zone {
             apex,
             settings: Arc::new(settings),
             file,
+            hosts: None,
             keys,
             signing_period,
             denial_owners,
@@ -146,9 +150,16 @@ impl Zone {
         if name.len() == self.apex.wire().len() {
             return self.apex_node.as_deref().map(Node);
         }
-        match self.entry(name) {
-            Some(entry) => Some(entry.node),
+        let node = match self.entry(name) {
+            Some(entry) => return Some(entry.node),
             None => self.file.as_ref()?.get(name),
+        };
+        match &self.hosts {
+            // Their wildcards are all in the file.
+            Some(hosts) if !node.is_some_and(Node::has_records) && !name.starts_with(ASTERISK) => {
+                hosts.iter().find_map(|hosts| hosts.get(name)).or(node)
+            }
+            _ => node,
         }
     }
 
@@ -156,7 +167,14 @@ impl Zone {
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Node<'_>)> {
         let from_file = self.file().into_iter().flat_map(Table::iter);
         let claimed = self.overlay.iter().map(|(name, entry)| (name, entry.node));
-        from_file.filter(|(name, _)| self.entry(name).is_none()).chain(claimed)
+        let hosts = self.hosts.as_deref().unwrap_or_default();
+        let from_hosts = hosts.iter().enumerate().flat_map(move |(index, own)| {
+            own.iter().filter(move |(name, _)| {
+                !self.file().and_then(|file| file.get(name)).is_some_and(Node::has_records)
+                    && hosts[..index].iter().all(|earlier| earlier.get(name).is_none())
+            })
+        });
+        from_file.filter(|(name, _)| self.entry(name).is_none()).chain(claimed).chain(from_hosts)
     }
 
     /// What a name within the zone spells.

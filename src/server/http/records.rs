@@ -67,6 +67,7 @@ pub(super) fn page(store: &Store, search: &Search) -> Page {
     let claimed = if needle.is_empty() { Vec::new() } else { store.sets_of(holds) };
     let claimed =
         HashSet::<_>::from_iter(claimed.iter().map(|(name, rtype)| (name.wire(), *rtype)));
+    let hosts = if needle.is_empty() { Vec::new() } else { store.hosts_of(holds) };
     let is_from_file =
         |zone: &&Arc<Zone>| zone.file().is_some_and(|it| it.files().iter().any(|it| holds(it)));
     let files = HashSet::<_>::from_iter(snapshot.zones().filter(is_from_file).map(|it| it.apex()));
@@ -79,7 +80,10 @@ pub(super) fn page(store: &Store, search: &Search) -> Page {
             Some(Fit::Text)
         } else {
             let is_of_file = files.contains(zone.apex()) && is_in_file();
-            (is_of_file || claimed.contains(&(name, set.rtype()))).then_some(Fit::Source)
+            let is_of_hosts =
+                hosts.iter().any(|it| it.get(name).and_then(|it| it.get(set.rtype())).is_some());
+            (is_of_file || is_of_hosts || claimed.contains(&(name, set.rtype())))
+                .then_some(Fit::Source)
         }
     };
 

@@ -1,22 +1,18 @@
 //! Records without a zone file: single ones, and those of hosts files.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
 
 use super::hosts;
 use super::reload::{Files, Listing, Parsed, Reloader};
-use crate::authority::store::{self, Owner, OwnerKind, Place, Store, Table, TableBuilder};
-use crate::authority::store::{FlawKind, generated_soa};
-use crate::dns::name::Name;
-use crate::dns::record_type::RecordType;
+use crate::authority::store::{self, FlawKind, Hosts, Owner, OwnerKind, Store};
 use crate::error::{Error, SourceError};
 use crate::sources::{Claim, Feed, Source};
-use crate::text;
 use crate::text::diagnostic::Diagnostic;
 
 const NAME: &str = "records";
-const MAX_HOSTS_FILE: u64 = 16 << 20;
 
 type Owners = Vec<(Owner, Vec<store::Claim>)>;
 
@@ -44,8 +40,8 @@ impl LocalRecords {
         Ok(self)
     }
 
-    /// Adds the names and PTR records of a file like `/etc/hosts`, which is read again when it
-    /// changes. A line that is wrong is skipped.
+    /// Adds the names and PTR records of a file like `/etc/hosts`, or of each in a folder.
+    /// They are read again when they change. What is wrong in a line is skipped.
     pub fn hosts_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.hosts_files.push(path.into());
         self
@@ -57,6 +53,7 @@ impl LocalRecords {
             store: store.clone(),
             paths,
             records,
+            folders: BTreeSet::new(),
             hosts: BTreeMap::new(),
             conflicts: Vec::new(),
         }
@@ -89,7 +86,7 @@ impl fmt::Debug for LocalRecords {
     }
 }
 
-fn unreadable(path: &Path, why: &std::io::Error) -> Diagnostic {
+fn unreadable(path: &Path, why: &io::Error) -> Diagnostic {
     Diagnostic::error(path.display(), format!("cannot read the hosts file: {why}"))
 }
 
@@ -97,43 +94,65 @@ pub struct LocalFiles {
     store: Store,
     paths: Vec<PathBuf>,
     records: Owners,
-    hosts: BTreeMap<PathBuf, Owners>,
+    /// The given paths that have been folders, which they remain while they are away.
+    folders: BTreeSet<PathBuf>,
+    hosts: BTreeMap<Owner, Arc<Hosts>>,
     conflicts: Vec<Diagnostic>,
 }
 
 impl Files for LocalFiles {
     type File = PathBuf;
-    type Content = Owners;
+    type Content = Hosts;
+
+    /// Editors and package managers leave copies behind.
+    fn matters(entry: &Path) -> bool {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        let is_copy =
+            name.ends_with(['~', '#']) || [".dpkg-", ".rpm"].iter().any(|it| name.contains(it));
+        !is_copy && !super::is_hidden(entry) && !entry.is_dir()
+    }
 
     fn list(&mut self) -> Listing<PathBuf> {
-        Listing { files: self.paths.iter().cloned().collect(), ..Listing::default() }
+        let mut listing = Listing::default();
+        for path in &self.paths {
+            if path.is_dir() {
+                self.folders.insert(path.clone());
+            }
+            match self.folders.contains(path) {
+                true => {
+                    let files = listing.read_folder(path, Self::matters);
+                    listing.files.extend(files.into_iter().flatten());
+                }
+                false => _ = listing.files.insert(path.clone()),
+            }
+        }
+        listing
     }
 
-    fn read(&self, path: &PathBuf, before_reading: &mut dyn FnMut(&Path)) -> Parsed<Owners> {
+    fn read(&self, path: &PathBuf, before_reading: &mut dyn FnMut(&Path)) -> Parsed<Hosts> {
         before_reading(path);
-        let text = match text::file::read_to_string(path, MAX_HOSTS_FILE) {
-            Ok(text) => text,
-            Err(why) => return unreadable(path, &why).into(),
-        };
-        let (file, source) = (path.display().to_string(), NAME.into());
-        let (lines, diagnostics) = hosts::parse(&file, &text);
-        let owner =
-            |line| Owner::new(OwnerKind::HostsFile, format!("{file}:{line}")).fed_by(&source);
-        let owners = lines.into_iter().map(|(line, claims)| (owner(line), claims));
-        Parsed { content: Some(owners.collect()), diagnostics }
+        match hosts::read(path) {
+            Ok((hosts, diagnostics)) => Parsed { content: Some(hosts), diagnostics },
+            Err(why) => unreadable(path, &why).into(),
+        }
     }
 
-    fn serve(&mut self, changes: Vec<(PathBuf, Option<Owners>)>) {
-        let replace =
-            |(path, owners): (_, Option<_>)| self.hosts.insert(path, owners.unwrap_or_default());
-        let replaced: Vec<_> = changes.into_iter().filter_map(replace).flatten().collect();
-        let overrides = self.overrides();
-        self.store.change(|writer| {
-            replaced.iter().for_each(|(owner, _)| writer.remove(owner));
-            self.owners()
-                .for_each(|(owner, claims)| writer.set(owner.clone(), claims.clone().into()));
-            writer.set_overrides(overrides);
+    fn serve(&mut self, changes: Vec<(PathBuf, Option<Hosts>)>) {
+        for (path, hosts) in changes {
+            let owner = Owner::new(OwnerKind::HostsFile, path.display().to_string());
+            let owner = owner.fed_by(&NAME.into());
+            match hosts {
+                Some(hosts) => self.hosts.insert(owner, hosts.into()),
+                None => self.hosts.remove(&owner),
+            };
+        }
+        let flaws = self.store.change(|writer| {
+            for (owner, claims) in &self.records {
+                writer.set(owner.clone(), claims.clone().into());
+            }
+            writer.set_overrides(self.hosts.clone())
         });
+        self.conflicts = flaws.into_iter().filter_map(describe).collect();
     }
 
     fn conflicts(&self) -> Vec<Diagnostic> {
@@ -141,32 +160,12 @@ impl Files for LocalFiles {
     }
 }
 
-impl LocalFiles {
-    fn owners(&self) -> impl Iterator<Item = &(Owner, Vec<store::Claim>)> {
-        self.records.iter().chain(self.hosts.values().flatten())
-    }
-
-    /// All the records once more, for the names that no zone holds.
-    fn overrides(&mut self) -> Table {
-        let (root, mut table) = (Name::root(), TableBuilder::default());
-        let soa = generated_soa(&root, 1);
-        table.add(root.wire(), RecordType::SOA, soa.ttl, &soa.values[0], Place::default());
-        for claim in self.owners().flat_map(|(_, claims)| claims) {
-            for value in &claim.values {
-                table.add(claim.name.wire(), claim.rtype, claim.ttl, value, Place::default());
-            }
-        }
-        let (table, flaws) = table.finish(root, Vec::new());
-        let describe = |flaw: store::Flaw| {
-            let why = match flaw.kind {
-                FlawKind::CnameAndOtherData => "a CNAME beside other records; keep one of them",
-                FlawKind::SecondValue => "two values for a type that takes one; keep one",
-                FlawKind::SetTooLarge | FlawKind::ZoneTooLarge => "too many records; give it fewer",
-                FlawKind::MixedTtls(_) => return None,
-            };
-            Some(Diagnostic::error(NAME, format!("{} has {why}", flaw.name.host())))
-        };
-        self.conflicts = flaws.into_iter().filter_map(describe).collect();
-        table
-    }
+fn describe(flaw: store::Flaw) -> Option<Diagnostic> {
+    let why = match flaw.kind {
+        FlawKind::CnameAndOtherData => "a CNAME beside other records; keep one of them",
+        FlawKind::SecondValue => "two values for a type that takes one; keep one",
+        FlawKind::SetTooLarge | FlawKind::ZoneTooLarge => "too many records; give it fewer",
+        FlawKind::MixedTtls(_) => return None,
+    };
+    Some(Diagnostic::error(NAME, format!("{} has {why}", flaw.name.host())))
 }

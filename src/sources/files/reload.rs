@@ -2,6 +2,7 @@
 //! broken or away, and goes on trying while anything is wrong.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ use crate::text::diagnostic::Diagnostic;
 /// again after this long, or after [`RETRY_SHARE`] times as long as the last try took.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 const RETRY_SHARE: u32 = 50;
+/// In one folder.
+const MAX_FILES: usize = 10_000;
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
 /// One kind of file: where they are, how to read one, and what to do with it. All of it may block.
@@ -65,6 +68,30 @@ pub struct Listing<F> {
 }
 
 impl<F> Listing<F> {
+    /// The entries of a folder that matter, unless it cannot be read. It is watched either way.
+    pub fn read_folder(
+        &mut self,
+        folder: &Path,
+        matters: fn(&Path) -> bool,
+    ) -> Option<Vec<PathBuf>> {
+        self.folders.push(folder.into());
+        let list = || {
+            let mut paths = Vec::new();
+            for entry in folder.read_dir()? {
+                paths.extend(Some(entry?.path()).filter(|path| matters(path)));
+                if paths.len() > MAX_FILES {
+                    return Err(io::Error::other(format!(
+                        "it passes the limit of {MAX_FILES} files"
+                    )));
+                }
+            }
+            Ok(paths)
+        };
+        list()
+            .map_err(|why| self.cannot_read(folder, format!("cannot read the folder: {why}")))
+            .ok()
+    }
+
     pub fn cannot_read(&mut self, path: &Path, why: String) {
         self.diagnostics.push(Diagnostic::error(path.display(), why));
         self.unreadable.push(path.into());

@@ -1,9 +1,9 @@
 //! Zone files as a source: which there are, and which of them serves each zone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use super::reload::{Files, Listing, Parsed, Reloader};
 use super::zone_file::ZoneFile;
@@ -15,9 +15,6 @@ use crate::sources::health::SourceStatus;
 use crate::sources::{Feed, Scope, Source, parse_name, zonefile};
 use crate::text::diagnostic::{Diagnostic, Printable};
 use crate::text::mistaken;
-
-/// The most zone files in one folder.
-const MAX_FILES: usize = 10_000;
 
 /// Serves master files, and reads them again when they change. An error in one stops the server
 /// from starting; later, the file keeps its last good version.
@@ -116,17 +113,16 @@ impl Files for ZoneFileSet {
                 continue;
             }
             self.folders.insert(folder.clone());
-            listing.folders.push(folder.clone());
-            match list_folder(folder) {
-                Ok(paths) if paths.is_empty() => {
+            match listing.read_folder(folder, Self::matters) {
+                Some(paths) if paths.is_empty() => {
                     let message = "this folder holds no *.zone file yet";
                     listing.diagnostics.push(Diagnostic::warning(folder.display(), message));
                 }
-                Ok(paths) => {
+                Some(paths) => {
                     let file = |path| ZoneFile { path, origin: origin.clone() };
                     listing.files.extend(paths.into_iter().map(file));
                 }
-                Err(why) => listing.cannot_read(folder, format!("cannot read the folder: {why}")),
+                None => {}
             }
         }
         listing
@@ -207,17 +203,6 @@ impl ZoneFileSet {
         }
         elected
     }
-}
-
-fn list_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in folder.read_dir()? {
-        paths.extend(Some(entry?.path()).filter(|path| ZoneFileSet::matters(path)));
-        if paths.len() > MAX_FILES {
-            return Err(io::Error::other(format!("it passes the limit of {MAX_FILES} zone files")));
-        }
-    }
-    Ok(paths)
 }
 
 /// As when a file is named both by itself and through its folder.

@@ -1,0 +1,77 @@
+//! Single records and hosts files. Inside a zone their names contend like any claim; outside every
+//! zone they are served as they are, from a zone at the root that holds only them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::generated::generated_soa;
+use super::hosts::Hosts;
+use super::node::{Node, Place};
+use super::owner::{Owner, OwnerKind};
+use super::{Flaw, TableBuilder, Writer, Zone, ZoneSettings};
+use crate::dns::name::{self, ASTERISK, Name};
+use crate::dns::record_type::RecordType;
+
+/// Each larger hosts file costs every outside name a lookup. Smaller ones are copied into one table.
+const SMALL: usize = 4096;
+
+impl Writer {
+    /// Serves these hosts files in place of the earlier ones, and with them the claims of all
+    /// [`OwnerKind::Record`]s outside the zones. Returns where they clash.
+    pub fn set_overrides(&mut self, files: BTreeMap<Owner, Arc<Hosts>>) -> Vec<Flaw> {
+        let (root, mut table) = (Name::root(), TableBuilder::default());
+        let soa = generated_soa(&root, 1);
+        table.add(root.wire(), RecordType::SOA, soa.ttl, &soa.values[0], Place::default());
+        let records = self.ledger.accounts().filter(|it| it.owner.kind == OwnerKind::Record);
+        let mut records = Vec::from_iter(records);
+        records.sort_by_key(|account| &account.owner);
+        let mut copied = HashSet::default();
+        for claim in records.iter().flat_map(|account| &account.claims.sets) {
+            copied.insert(claim.name.wire());
+            for value in &claim.values {
+                table.add(claim.name.wire(), claim.rtype, claim.ttl, value, Place::default());
+            }
+        }
+        let (large, small): (Vec<_>, Vec<_>) = files.values().partition(|it| it.count() > SMALL);
+        copied.extend(small.iter().flat_map(|hosts| hosts.iter()).map(|(name, _)| name));
+        // A lookup takes the first table that has the name, so what must be united is copied.
+        let is_copied = |&(name, node): &(&[u8], Node<'_>)| {
+            let differs = |other: &&Arc<Hosts>| other.get(name).is_some_and(|it| it != node);
+            copied.contains(name)
+                || name.starts_with(ASTERISK)
+                || large.len() > 1 && large.iter().any(differs)
+        };
+        for (name, node) in files.values().flat_map(|hosts| hosts.iter()).filter(is_copied) {
+            for set in node.sets() {
+                set.values()
+                    .for_each(|it| table.add(name, set.rtype(), set.ttl(), it, Place::default()));
+            }
+        }
+        let (table, flaws) = table.finish(root.clone(), Vec::new());
+        let settings = ZoneSettings { fall_through: true, ..ZoneSettings::default() };
+        let mut zone = Zone::new(root.clone(), settings, Some(table.into()));
+        zone.hosts = Some(large.into_iter().cloned().collect());
+        self.draft.overrides = Some(Arc::new(zone));
+        self.touched_names.extend(self.flattener.dependents(&root, true));
+
+        self.touched_names.append(&mut self.hosts.in_zones);
+        self.hosts.files = files;
+        self.place_hosts(&BTreeSet::from([root]));
+        flaws
+    }
+
+    /// Finds the hosts that lie in a zone, and touches those at and below these names.
+    pub(super) fn place_hosts(&mut self, tops: &BTreeSet<Name>) {
+        if tops.is_empty() || self.hosts.files.is_empty() {
+            return;
+        }
+        let names = self.hosts.files.values().flat_map(|hosts| hosts.iter()).map(|(name, _)| name);
+        let in_zones = names.filter(|name| self.draft.zone_of(name).is_some());
+        self.hosts.in_zones = in_zones.map(Name::from_wire).collect();
+        let tops = HashSet::from_iter(tops.iter().map(Name::wire));
+        let is_below = |name: &&Name| name::lineage(name.wire()).any(|top| tops.contains(top));
+        self.touched_names.extend(self.hosts.in_zones.iter().filter(is_below).cloned());
+    }
+}
