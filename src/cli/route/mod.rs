@@ -3,11 +3,9 @@
 mod host;
 mod node;
 
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
@@ -35,18 +33,13 @@ pub(super) enum Args {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8053")]
         http: SocketAddr,
     },
-    /// Name a forwarding zonelet first in a node's resolv.conf
-    Node { file: PathBuf, server: IpAddr },
+    /// Send a node's queries for some zones to the zonelet in its cluster
+    Node(node::Args),
 }
 
 pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
     match *args {
-        Args::Node { ref file, server } => {
-            let keep =
-                |server| node::keep(file, server).with_context(|| file.display().to_string());
-            until_stopped(|| keep(Some(server))).await?;
-            keep(None)
-        }
+        Args::Node(ref args) => node::run(args).await,
         Args::Host { resolver, server, http } => {
             let (mut routed, mut heard, mut checked) = (None, Instant::now(), Instant::now());
             until_stopped(|| {

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
 
 const BEGIN: &str = "# BEGIN zonelet\n";
 const END: &str = "# END zonelet\n";
@@ -10,8 +12,20 @@ const END: &str = "# END zonelet\n";
 /// gives the lookup of its host 5 s. The third attempt makes up for the short wait.
 const OPTIONS: &str = "options timeout:1 attempts:3\n";
 
+#[derive(clap::Args)]
+pub struct Args {
+    file: PathBuf,
+    server: IpAddr,
+}
+
+pub async fn run(Args { file, server }: &Args) -> anyhow::Result<()> {
+    let keep = |server| keep(file, server).with_context(|| file.display().to_string());
+    super::until_stopped(|| keep(Some(*server))).await?;
+    keep(None)
+}
+
 /// Puts `server` first, or with `None` takes it out again.
-pub fn keep(file: &Path, server: Option<IpAddr>) -> anyhow::Result<()> {
+fn keep(file: &Path, server: Option<IpAddr>) -> anyhow::Result<()> {
     let old = std::fs::read_to_string(file)?;
     let own = without_zonelet(&old);
     let new = match server {
