@@ -32,7 +32,8 @@ nsAddresses: []
 forward: []
 
 # The ConfigMap in kube-system in which zonelet keeps a block that sends its zones to it: coredns,
-# or on k3s and under Gardener coredns-custom. Empty leaves CoreDNS alone.
+# on k3s and under Gardener coredns-custom, or on RKE2 rke2-coredns-rke2-coredns. Empty leaves
+# CoreDNS alone.
 coredns: ""
 # Whether to name zonelet first in each node's /etc/resolv.conf.
 nodeResolver: false

@@ -78,11 +78,12 @@
 {{/* The rights in kube-system. */}}
 {{- define "zonelet.corednsRules" -}}
 {{- $configMap := .Values.coredns | default "" }}
-{{- if eq $configMap "coredns" }}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [coredns], verbs: [get, patch]}
-{{- else if $configMap }}
+{{- if eq $configMap "coredns-custom" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [coredns], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [coredns-custom], verbs: [get, patch, create, delete]}
+{{- else if $configMap }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $configMap }}], verbs: [get, patch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [coredns-custom], verbs: [get]}
 {{- end }}
 {{- end }}
 

@@ -118,8 +118,8 @@ pub struct Section {
     #[arg(long, env = "ZONELET_SERVICE", value_name = "NAME")]
     service: Option<Label>,
 
-    /// Keep a block that sends the zones to that Service in this ConfigMap of kube-system: coredns,
-    /// or coredns-custom
+    /// Keep a block that sends the zones to that Service in this ConfigMap of kube-system: the one
+    /// with the Corefile, or coredns-custom
     #[arg(long, env = "ZONELET_COREDNS", value_name = "CONFIGMAP")]
     coredns: Option<Label>,
 

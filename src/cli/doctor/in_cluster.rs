@@ -98,7 +98,7 @@ impl InCluster {
 
 fn coredns(api: &Api, server: &Running, address: IpAddr) -> anyhow::Result<Finding> {
     let mut corefiles = Vec::new();
-    for name in [corefile::MAIN, corefile::CUSTOM] {
+    for name in [corefile::MAIN, corefile::RKE2, corefile::CUSTOM] {
         corefiles.extend(api.coredns_data(name)?.into_values());
     }
     anyhow::ensure!(!corefiles.is_empty(), "this cluster has no ConfigMap kube-system/coredns");

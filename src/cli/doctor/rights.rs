@@ -95,7 +95,9 @@ pub(super) fn needed(
         let on_coredns =
             |name, verbs| within(&named("configmaps", name, verbs), Some("kube-system"));
         scoped.extend(match edited.as_str() {
-            corefile::MAIN => vec![on_coredns(corefile::MAIN, &["get", "patch"])],
+            main @ (corefile::MAIN | corefile::RKE2) => {
+                vec![on_coredns(main, &["get", "patch"]), on_coredns(corefile::CUSTOM, &["get"])]
+            }
             custom => vec![
                 on_coredns(corefile::MAIN, &["get"]),
                 on_coredns(custom, &["get", "patch", "create", "delete"]),

@@ -1,44 +1,104 @@
-//! The cluster's CoreDNS. zonelet's leader edits its config; this only has it read that at once.
+//! The cluster's CoreDNS. zonelet's leader edits its config; this foresees what it will do, and
+//! has CoreDNS read the result at once.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
 use serde_json::{Value, json};
 
-use super::steps::{Progress, Steps};
-use super::{NAME, rollout};
-use crate::cli::api::Api;
+use super::steps::{Progress, Steps, tell};
+use super::{NAME, own, rollout};
+use crate::cli::api::{Api, text};
 use crate::dns::name::Name;
-use crate::sources::kubernetes::corefile;
+use crate::sources::kubernetes::corefile::{self, Blocks, CUSTOM, Data, MAIN, MAIN_KEY, RKE2};
 
-const SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
-const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
+/// The names of CoreDNS's ConfigMap and Deployment, and of its Service.
+const INSTALLS: [(&str, &str); 2] = [(MAIN, "kube-dns"), (RKE2, RKE2)];
 /// Setting it on the pod template restarts the pods, and so does taking it off again.
 const RESTARTED: &str = "zonelet/restarted-at";
+/// A leader that was killed holds its Lease for 10 s.
+const WRITE_PATIENCE: Duration = Duration::from_secs(25);
 
 pub struct CoreDns {
     /// The ConfigMap that takes further server blocks.
     pub config_map: &'static str,
     /// The domain of Services, and the address of its server.
     pub cluster_domain: Option<(String, String)>,
-    /// That ConfigMap's data before this run.
-    found: corefile::Data,
+    pub has_corefile: bool,
+    deployment: &'static str,
+    /// That ConfigMap's data before this run, and that of the other one that CoreDNS reads.
+    found: Data,
+    other: Data,
+    /// The Corefile of node-local-dns, which pods ask first where it runs.
+    node_cache: Option<String>,
+    /// zonelet's Service, if it is there yet.
+    server: IpAddr,
+    left_out: Option<String>,
 }
 
 impl CoreDns {
     pub fn find(api: &Api) -> anyhow::Result<Self> {
-        let main = api.coredns_data(corefile::MAIN)?;
-        let corefile = main.get(corefile::MAIN_KEY).context(
-            "this cluster has no Corefile in the ConfigMap kube-system/coredns; install the chart \
-             with helm, and have the cluster's DNS forward zonelet's zones to its Service",
-        )?;
+        let (mut names, mut main) = (INSTALLS[0], Data::new());
+        for install in INSTALLS {
+            let data = api.coredns_data(install.0)?;
+            if data.contains_key(MAIN_KEY) {
+                (names, main) = (install, data);
+                break;
+            }
+        }
+        let ((deployment, service), has_corefile) = (names, !main.is_empty());
+        let custom = api.coredns_data(CUSTOM)?;
         // k3s and Gardener undo edits to the Corefile, and import further blocks instead.
-        let imports = corefile.contains("custom/*.server");
-        let config_map = if imports { corefile::CUSTOM } else { corefile::MAIN };
-        let address = api.get(SERVICE)?["spec"]["clusterIP"].as_str().map(String::from);
-        let cluster_domain = corefile::cluster_domain(corefile).map(|it| it.host()).zip(address);
-        let found = if imports { api.coredns_data(config_map)? } else { main };
-        Ok(Self { config_map, cluster_domain, found })
+        let imports = deployment == MAIN && corefile::read(&custom, Some(&main)).is_ok();
+        let (config_map, found, other) =
+            if imports { (CUSTOM, custom, main) } else { (deployment, main, custom) };
+
+        let others = corefile::without_block(&found);
+        let blocks = corefile::read(&others, Some(&other));
+        let address = cluster_ip(api, &format!("/api/v1/namespaces/kube-system/services/{service}"))?;
+        let domain = blocks.as_ref().ok().and_then(Blocks::cluster_domain);
+        let left_out = blocks.err().map(|why| match has_corefile {
+            true => format!("{why}; `zonelet doctor --snippet coredns` prints a block to add"),
+            false => format!(
+                "the cluster has no Corefile in kube-system/{MAIN}; have its DNS forward the zones \
+                 to the Service {NAME}/{NAME}"
+            ),
+        });
+        let server = cluster_ip(api, &own(&format!("services/{NAME}")))?;
+        Ok(Self {
+            cluster_domain: domain.map(|it| it.host()).zip(address.map(|it| it.to_string())),
+            node_cache: api.coredns_data("node-local-dns")?.remove(MAIN_KEY),
+            server: server.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            config_map,
+            has_corefile,
+            deployment,
+            found,
+            other,
+            left_out,
+        })
+    }
+
+    /// Why pods cannot be set up at all.
+    pub fn left_out(&self) -> Option<&str> {
+        self.left_out.as_deref()
+    }
+
+    /// Why pods will not get this zone from zonelet.
+    pub fn zone_left_out(&self, zone: &Name) -> Option<String> {
+        if let Some(why) = self.left_out() {
+            return Some(why.into());
+        }
+        // node-local-dns asks the node's servers, whose queries over UDP the nodes route.
+        let cache = self.node_cache.as_ref().and_then(|text| Blocks::read(text, None).ok());
+        if cache.is_some_and(|blocks| blocks.forces_tcp(zone, "__PILLAR__CLUSTER__DNS__")) {
+            return Some(format!(
+                "node-local-dns asks its upstream over TCP; in its ConfigMap, forward {} to the \
+                 Service {NAME}/{NAME}",
+                zone.host()
+            ));
+        }
+        let zones = std::slice::from_ref(zone);
+        corefile::with_zonelet(&self.found, Some(&self.other), zones, self.server).1.into_keys().next()
     }
 
     /// Left alone, CoreDNS would find a new block only after a minute or two.
@@ -49,38 +109,73 @@ impl CoreDns {
         zone: &Name,
         server: IpAddr,
     ) -> anyhow::Result<()> {
+        if let Some(why) = self.zone_left_out(zone) {
+            tell("skip", &format!("{} in pods: {why}", zone.host()));
+            return Ok(());
+        }
         let place = format!("kube-system/{}", self.config_map);
-        let sends_zone = |data: &corefile::Data| {
-            data.values().any(|text| corefile::forwards(corefile::own_text(text), zone, server))
+        let sends_zone = |data: &Data| {
+            let mut texts = data.values().chain(self.other.values());
+            texts.any(|text| corefile::forwards(text, zone, server) && !is_outdated(text))
         };
-        let logs = format!("{} logs -l app.kubernetes.io/name=zonelet", api.kubectl(NAME));
+        let start = Instant::now();
         steps.wait(&format!("{place} sends {} to zonelet", zone.host()), || {
-            Ok(match sends_zone(&api.coredns_data(self.config_map)?) {
-                true => Progress::Done,
-                false => Progress::Pending(format!("not yet; `{logs}` says why")),
-            })
+            if sends_zone(&api.coredns_data(self.config_map)?) {
+                return Ok(Progress::Done);
+            }
+            anyhow::ensure!(
+                start.elapsed() < WRITE_PATIENCE,
+                "zonelet has not written its block into {place}; `{} logs -l \
+                 app.kubernetes.io/name=zonelet` says why",
+                api.kubectl(NAME)
+            );
+            Ok(Progress::Pending("not yet".into()))
         })?;
         if sends_zone(&self.found) {
             return Ok(());
         }
         let details = format!("zonelet keeps a block for its zones in {place}");
-        restart(steps, api, &details, jiff::Timestamp::now().to_string().into())
+        restart(steps, api, self.deployment, &details, jiff::Timestamp::now().to_string().into())
     }
 }
 
-/// Also makes the pods drop their copy of the node's `resolv.conf`, which names zonelet.
+/// Whether the text has a block of release 0.2.0. CoreDNS's pods then hold a copy of a
+/// `resolv.conf` that names zonelet, and only a restart rids them of it.
+fn is_outdated(text: &str) -> bool {
+    let own = corefile::own_text(text);
+    !own.is_empty() && !own.contains("policy sequential")
+}
+
 pub fn restore(steps: &mut Steps, api: &Api) -> anyhow::Result<()> {
-    match api.get(DEPLOYMENT)?["spec"]["template"]["metadata"]["annotations"].get(RESTARTED) {
-        Some(_) => restart(steps, api, "", Value::Null),
-        None => Ok(()),
+    for (name, _) in INSTALLS {
+        let deployment = api.get(&deployment_path(name))?;
+        if deployment["spec"]["template"]["metadata"]["annotations"].get(RESTARTED).is_some() {
+            restart(steps, api, name, "", Value::Null)?;
+        }
     }
+    Ok(())
 }
 
-fn restart(steps: &mut Steps, api: &Api, details: &str, mark: Value) -> anyhow::Result<()> {
-    if api.get(DEPLOYMENT)?.is_null() {
+fn restart(
+    steps: &mut Steps,
+    api: &Api,
+    name: &str,
+    details: &str,
+    mark: Value,
+) -> anyhow::Result<()> {
+    let path = deployment_path(name);
+    if api.get(&path)?.is_null() {
         return Ok(());
     }
     let patch = json!({"spec": {"template": {"metadata": {"annotations": {RESTARTED: mark}}}}});
-    steps.change("restart CoreDNS", details, || api.patch(DEPLOYMENT, &patch))?;
-    steps.wait("CoreDNS has restarted", || Ok(rollout::of(&api.get(DEPLOYMENT)?)))
+    steps.change("restart CoreDNS", details, || api.patch(&path, &patch))?;
+    steps.wait("CoreDNS has restarted", || Ok(rollout::of(&api.get(&path)?)))
+}
+
+fn deployment_path(name: &str) -> String {
+    format!("/apis/apps/v1/namespaces/kube-system/deployments/{name}")
+}
+
+fn cluster_ip(api: &Api, service: &str) -> anyhow::Result<Option<IpAddr>> {
+    Ok(text(&api.get(service)?["spec"]["clusterIP"]).parse().ok())
 }

@@ -40,8 +40,8 @@ pub struct Config {
     pub load_balancer_selector: Selector,
     /// The `ipMode` of those addresses.
     pub load_balancer_ip_mode: IpMode,
-    /// The ConfigMap in `kube-system` that gets a block for CoreDNS: `coredns`, or one whose
-    /// `*.server` keys its Corefile imports.
+    /// The ConfigMap in `kube-system` that gets a block for CoreDNS: the one with the Corefile, or
+    /// one whose `*.server` keys the Corefile in `coredns` imports.
     pub coredns: Option<Label>,
     /// Where that block sends the server's zones, on port 53. Without it no block is kept.
     pub service_address: Option<IpAddr>,

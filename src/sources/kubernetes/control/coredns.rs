@@ -13,9 +13,10 @@ use serde_json::json;
 use super::writer::Writer;
 use crate::authority::store::Store;
 use crate::dns::name::Name;
-use crate::sources::kubernetes::api::{self, CONFLICT, Failure};
-use crate::sources::kubernetes::corefile::{self, Data, MAIN, MAIN_KEY};
+use crate::sources::kubernetes::api::{self, CONFLICT, FORBIDDEN, Failure};
+use crate::sources::kubernetes::corefile::{self, CUSTOM, Data, LeftOut, MAIN, MAIN_KEY};
 use crate::sources::kubernetes::object::MANAGER;
+use crate::text::diagnostic::Printable;
 
 /// Far less than the kubelet takes to pass a change on, so a clashing block seldom gets through.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -76,48 +77,48 @@ impl CoreDnsConfig {
 /// Has the ConfigMap `name` send every zone to `server`, for as long as this replica leads. The
 /// server must be ready, or a zone whose source is still loading would drop out of the block.
 pub async fn keep(client: Client, name: String, server: IpAddr, store: Store, writer: Arc<Writer>) {
-    let mut told = None;
+    let mut told = Vec::new();
     loop {
         if writer.is_leading() {
-            let zones = Vec::from_iter(store.snapshot().zones().map(|zone| zone.apex().clone()));
-            let trouble = match pass(&client, &name, server, &zones).await {
-                Ok(left_out) if left_out.is_empty() => None,
-                Ok(left_out) => Some(format!(
-                    "CoreDNS does not send these zones to zonelet, as another of its blocks serves \
-                     them, or they would hide the cluster's Services: {}",
-                    Vec::from_iter(left_out.iter().map(Name::host)).join(" ")
-                )),
+            let mut zones = Vec::from_iter(store.snapshot().zones().map(|it| it.apex().clone()));
+            zones.sort();
+            let warnings = match pass(&client, &name, server, &zones).await {
+                Ok(left_out) => Vec::from_iter(left_out.into_iter().map(|(why, zones)| {
+                    let zones = Vec::from_iter(zones.iter().map(Name::host)).join(" ");
+                    format!("CoreDNS does not send {zones} to zonelet: {}", Printable(&why))
+                })),
                 Err(failure) if failure.code == CONFLICT => told.clone(),
                 Err(failure) => {
-                    Some(format!("the block in kube-system/{name} cannot be kept: {failure}"))
+                    vec![format!("the block in kube-system/{name} cannot be kept: {failure}")]
                 }
             };
-            if let Some(trouble) = trouble.as_ref().filter(|_| trouble != told) {
-                tracing::warn!("{trouble}");
+            for warning in warnings.iter().filter(|it| !told.contains(it)) {
+                tracing::warn!("{warning}");
             }
-            told = trouble;
+            told = warnings;
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }
 }
 
-/// Returns the zones that are left out.
 async fn pass(
     client: &Client,
     name: &str,
     server: IpAddr,
     zones: &[Name],
-) -> Result<Vec<Name>, Failure> {
-    let main = CoreDnsConfig::read(client, MAIN).await?;
-    let Some(text) = main.data().remove(MAIN_KEY) else {
-        return Err(Failure { code: 0, message: format!("kube-system/{MAIN} has no {MAIN_KEY}") });
+) -> Result<LeftOut, Failure> {
+    let config = CoreDnsConfig::read(client, name).await?;
+    let data = config.data();
+    // Most Corefiles import nothing, and a role need not grant what is not imported.
+    let other = match data.get(MAIN_KEY) {
+        Some(corefile) if !corefile.contains("custom/*") => None,
+        Some(_) => match CoreDnsConfig::read(client, CUSTOM).await {
+            Err(failure) if failure.code == FORBIDDEN => None,
+            custom => Some(custom?.data()),
+        },
+        None => Some(CoreDnsConfig::read(client, MAIN).await?.data()),
     };
-    let (config, corefile) = match name {
-        MAIN => (main, None),
-        _ => (CoreDnsConfig::read(client, name).await?, Some(text.as_str())),
-    };
-    let (data, mut left_out) = corefile::with_zonelet(&config.data(), corefile, zones, server);
+    let (data, left_out) = corefile::with_zonelet(&data, other.as_ref(), zones, server);
     config.write(&data).await?;
-    left_out.sort();
     Ok(left_out)
 }
