@@ -56,7 +56,8 @@ kubernetes:
   mirror: true
   # Their type. Empty means the first of dnsrecordTypes, or under Gardener zonelet-mirror.
   mirrorType: ""
-  # Served for hosts whose object has no address yet: addresses, node, or service/NAMESPACE/NAME.
+  # Served for hosts whose object has no address yet: addresses, node, ingress-controller, or
+  # service/NAMESPACE/NAME.
   fallbackAddresses: []
   # The same, served for hosts that would get a loopback address.
   localhostAddresses: []

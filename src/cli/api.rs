@@ -9,14 +9,11 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::cli::config::kubernetes::Section;
-use crate::cli::kubeconfig::{Cluster, is_loopback};
+use crate::cli::kubeconfig::Cluster;
 use crate::cli::program::quoted;
 use crate::sources::kubernetes::api::{self, Failure, NOT_FOUND};
 use crate::sources::kubernetes::corefile;
-
-/// How the tools for local clusters start the names of their contexts.
-const LOCAL_CONTEXTS: [&str; 7] =
-    ["kind-", "k3d-", "minikube", "docker-desktop", "rancher-desktop", "orbstack", "colima"];
+use crate::sources::kubernetes::locality::Origin;
 
 /// Somebody is waiting at a terminal.
 pub const FIRST_CONTACT: Duration = Duration::from_secs(5);
@@ -29,6 +26,7 @@ pub struct Api {
     pub runs_programs: bool,
     pub runtime: Runtime,
     pub client: kube::Client,
+    origin: Origin,
 }
 
 impl Api {
@@ -43,9 +41,9 @@ impl Api {
         let mut users = file.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
         let runs_programs = users.any(|user| user.exec.is_some());
         let runtime = crate::cli::runtime()?;
-        let Cluster { connection, server, .. } =
+        let Cluster { connection, server, origin, .. } =
             runtime.block_on(Cluster::open_all(&Section::of_context(&context)))?.remove(0);
-        Ok(Self { context, server, runs_programs, runtime, client: connection.client })
+        Ok(Self { context, server, runs_programs, runtime, client: connection.client, origin })
     }
 
     pub fn check_reach(&self) -> anyhow::Result<()> {
@@ -54,8 +52,15 @@ impl Api {
     }
 
     pub fn looks_local(&self) -> bool {
-        LOCAL_CONTEXTS.iter().any(|start| self.context.starts_with(start))
-            || self.server.parse().is_ok_and(|url| is_loopback(&url))
+        self.why_not_local().is_none()
+    }
+
+    /// Completes "the cluster may not be yours alone, as".
+    pub fn why_not_local(&self) -> Option<String> {
+        match self.runtime.block_on(self.origin.judge(&self.client, api::TIMEOUT)) {
+            Ok(locality) => locality.err(),
+            Err(failure) => Some(format!("its nodes cannot be listed: {failure}")),
+        }
     }
 
     /// The flag that leads `kubectl` or zonelet to this cluster, for the commands in a fix.

@@ -1,7 +1,6 @@
 //! Finds the clusters and their credentials, and decides whether to write to them.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,11 +11,14 @@ use super::config::kubernetes::{Section, Write};
 use crate::server::Builder;
 use crate::sources::kubernetes::api::{Failure, obey_retry_after};
 use crate::sources::kubernetes::connection::Connection;
+use crate::sources::kubernetes::locality::{Origin, is_loopback, only_reading};
 use crate::sources::kubernetes::{Config, Kubernetes};
 use crate::sources::written::storage::Place;
 
 /// Short, so that an API server that has come back is found soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The server's start waits no longer to learn whether a cluster is local.
+const JUDGE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A cluster that the settings lead to.
 pub struct Cluster {
@@ -27,20 +29,22 @@ pub struct Cluster {
     /// The API server's URL.
     pub server: String,
     /// What `--write` came to and why, for people.
-    pub write_choice: &'static str,
+    pub write_choice: String,
+    pub origin: Origin,
 }
 
 impl Cluster {
-    /// Reads the credentials of all, of which there is at least one. It contacts no API server.
+    /// Reads the credentials of all, of which there is at least one. Only `--write auto` has it
+    /// contact an API server.
     pub async fn open_all(section: &Section) -> anyhow::Result<Vec<Self>> {
         let mut clusters = Vec::new();
         for (name, settings, in_pod) in own_credentials(section).await? {
-            clusters.push(Self::new(name, settings, section, in_pod)?);
+            clusters.push(Self::new(name, settings, section, in_pod).await?);
         }
         for path in extra_files(section)? {
             let settings = settings_of(Kubeconfig::read_from(&path), &path, None).await?;
             let name = path.file_stem().unwrap_or_default().display().to_string();
-            let mut cluster = Self::new(name, settings, section, false)?;
+            let mut cluster = Self::new(name, settings, section, false).await?;
             cluster.connection.is_guest = true;
             clusters.push(cluster);
         }
@@ -58,18 +62,19 @@ impl Cluster {
         Ok(clusters)
     }
 
-    fn new(
+    async fn new(
         name: String,
         mut settings: kube::Config,
         section: &Section,
         in_pod: bool,
     ) -> anyhow::Result<Self> {
-        let (write, is_local) = (section.write(), is_loopback(&settings.cluster_url));
-        let (may_write, write_choice) = choose(write, in_pod, is_local);
+        let user = &settings.auth_info;
+        let signs_in = user.exec.is_some() || user.auth_provider.is_some();
+        let origin = Origin { context: name.clone(), url: settings.cluster_url.clone(), signs_in };
         settings.connect_timeout = Some(CONNECT_TIMEOUT);
         // Each caller backs off by itself, and reports the failure meanwhile.
         settings.default_retry = false;
-        if is_local {
+        if is_loopback(&origin.url) {
             settings.proxy_url = None;
         }
         let server = settings.cluster_url.to_string().trim_end_matches('/').to_owned();
@@ -78,9 +83,24 @@ impl Cluster {
             .with_context(|| format!("cannot use the credentials for {server}"))?
             .with_layer(&tower::util::AndThenLayer::new(obey_retry_after))
             .build();
+        let (write, mut unjudged) = (section.write(), None);
+        let (may_write, write_choice) = match write {
+            Write::On => (true, "writing to it, as --write is on".into()),
+            Write::Off => (false, "only reading, as --write is off".into()),
+            Write::Auto if in_pod => (true, "writing to it, as this is one of its pods".into()),
+            Write::Auto => match origin.judge(&client, JUDGE_PATIENCE).await {
+                Ok(Ok(())) => (true, "writing to it, as it is local".into()),
+                Ok(Err(why)) => (false, only_reading(&why)),
+                Err(_) => {
+                    unjudged = Some(origin.clone());
+                    (true, "writing to it once its nodes show that it is local".into())
+                }
+            },
+        };
         let is_guest = write == Write::Auto && !in_pod;
-        let connection = Connection { client, namespace, may_write, is_guest };
-        Ok(Self { name: Some(name), connection, config: section.config(), server, write_choice })
+        let connection = Connection { client, namespace, may_write, is_guest, unjudged };
+        let config = section.config();
+        Ok(Self { name: Some(name), connection, config, server, write_choice, origin })
     }
 }
 
@@ -99,7 +119,7 @@ pub async fn add_sources(
     );
     let mut place = None;
     for cluster in Cluster::open_all(section).await? {
-        let Cluster { name, mut connection, config, server, write_choice } = cluster;
+        let Cluster { name, mut connection, config, server, write_choice, .. } = cluster;
         tracing::info!("watching the cluster at {server}; {write_choice}");
         let source = Kubernetes::connected(connection.clone()).config(config);
         builder = builder.source(name.iter().fold(source, |source, name| source.named(name)));
@@ -166,45 +186,4 @@ fn extra_files(section: &Section) -> anyhow::Result<Vec<PathBuf>> {
         files.extend(BTreeSet::from_iter(shown.map(|it| it.path()).filter(|it| it.is_file())));
     }
     Ok(files)
-}
-
-pub fn is_loopback(url: &http::Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    // k3d writes 0.0.0.0, which also means this machine.
-    let is_local = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_local)
-}
-
-fn choose(write: Write, in_pod: bool, is_local: bool) -> (bool, &'static str) {
-    match write {
-        Write::On => (true, "writing to it, as --write is on"),
-        Write::Off => (false, "only reading, as --write is off"),
-        Write::Auto if in_pod => (true, "writing to it, as this is one of its pods"),
-        Write::Auto if is_local => (true, "writing to it, as it is on loopback"),
-        Write::Auto => (false, "only reading, as it is not on loopback; --write on allows writes"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn auto_writes_only_in_a_pod_or_to_this_machine() {
-        for (url, writes) in [
-            ("https://127.0.0.1:6443", true),
-            ("https://[::1]:6443", true),
-            ("https://LOCALHOST", true),
-            ("https://0.0.0.0:6550", true),
-            ("https://192.0.2.1:6443", false),
-            ("https://localhost.example.com", false),
-            ("https://127.0.0.1.nip.io", false),
-        ] {
-            let is_local = is_loopback(&url.parse().unwrap());
-            assert_eq!(choose(Write::Auto, false, is_local).0, writes, "{url}");
-            assert!(choose(Write::Auto, true, is_local).0);
-            assert!(choose(Write::On, false, is_local).0);
-            assert!(!choose(Write::Off, true, is_local).0);
-        }
-    }
 }

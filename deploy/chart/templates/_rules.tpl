@@ -8,7 +8,7 @@
 {{- if has "ingress" $k.sources }}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
 {{- end }}
-{{- if or (has "service" $k.sources) $k.loadBalancerAddresses (include "zonelet.standIns" . | contains "service/") }}
+{{- if or (has "service" $k.sources) $k.loadBalancerAddresses (include "zonelet.standIns" . | regexMatch "service/|ingress-controller") }}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 {{- end }}
 {{- if has "service" $k.sources }}
@@ -50,9 +50,9 @@
 {{ concat .Values.kubernetes.fallbackAddresses (.Values.kubernetes.localhostAddresses | default list) | join "," }}
 {{- end }}
 
-{{/* The right that "node" as such an address needs, which no Role can grant. */}}
+{{/* The right that such an address needs if it may be the nodes', which no Role can grant. */}}
 {{- define "zonelet.nodeRules" -}}
-{{- if include "zonelet.standIns" . | splitList "," | has "node" }}
+{{- if include "zonelet.standIns" . | regexMatch "(^|,)(node|ingress-controller)(,|$)" }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
 {{- end }}

@@ -45,8 +45,7 @@ pub struct Section {
     #[arg(value_name = "PATH", value_delimiter = ',')]
     pub extra_kubeconfigs: Option<Vec<PathBuf>>,
 
-    /// Whether to write to the cluster; auto does in a pod, or if the API server is on loopback
-    /// [default: auto]
+    /// Whether to write to the cluster; auto does in a pod, or if the cluster is local [default: auto]
     #[arg(long, env = "ZONELET_WRITE", value_name = "WHEN", ignore_case = true)]
     write: Option<Choice<Write>>,
 
@@ -91,7 +90,8 @@ pub struct Section {
     #[arg(long, env = "ZONELET_MIRROR_TYPE", value_name = "TYPE")]
     mirror_type: Option<Label>,
 
-    /// Serve this for hosts whose object has no address yet: an IP, node, or service/NAMESPACE/NAME
+    /// Serve this for hosts whose object has no address yet: an IP, node, ingress-controller,
+    /// service/NAMESPACE/NAME, or reachable for whichever takes connections from this machine
     #[arg(long = "fallback-address", env = "ZONELET_FALLBACK_ADDRESS")]
     #[arg(value_name = "ADDR", value_delimiter = ',')]
     fallback_addresses: Option<Vec<StandIn>>,

@@ -83,6 +83,11 @@ impl CoreDns {
         self.left_out.as_deref()
     }
 
+    /// Whether release 0.2.0 keeps the block.
+    pub fn is_outdated(&self) -> bool {
+        self.found.values().any(|text| is_outdated(text))
+    }
+
     /// Why pods will not get this zone from zonelet.
     pub fn zone_left_out(&self, zone: &Name) -> Option<String> {
         if let Some(why) = self.left_out() {

@@ -7,18 +7,10 @@ use super::follow;
 use super::key;
 use crate::cli::api::{Api, each, text};
 use crate::dns::name::Name;
-
-/// What ingress controllers label their Services with, under one of [`NAME_LABELS`].
-const INGRESS_CONTROLLERS: [&str; 7] = [
-    "ingress-nginx",
-    "traefik",
-    "contour",
-    "haproxy-ingress",
-    "kubernetes-ingress",
-    "kong",
-    "istio-ingressgateway",
-];
-const NAME_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app"];
+use crate::sources::kubernetes::Config;
+use crate::sources::kubernetes::entry::{Controller, Entry};
+use crate::sources::kubernetes::kind::Kind;
+use crate::sources::kubernetes::object::{Object, RawObject};
 
 pub fn choose(
     mut values: Value,
@@ -26,7 +18,7 @@ pub fn choose(
     coredns: &CoreDns,
     zones: &[Name],
 ) -> anyhow::Result<Value> {
-    values["coredns"] = coredns.config_map.into();
+    values["coredns"] = if coredns.has_corefile { coredns.config_map } else { "" }.into();
     default(&mut values["nodeResolver"], true.into());
     default(&mut values["api"]["secretName"], key::SECRET.into());
     default(&mut values["api"]["tsigKeys"], true.into());
@@ -36,7 +28,7 @@ pub fn choose(
     // The node's servers get all other names, but an alias may lead to a Service.
     if let Some((domain, address)) = &coredns.cluster_domain {
         let services: Name = domain.parse()?;
-        if let Some(zone) = zones.iter().find(|zone| services.is_within(zone)) {
+        if let Some(zone) = zones.iter().find(|zone| services.is_within(zone) || zone.is_within(&services)) {
             anyhow::bail!(
                 "--zone {} would hide the Services in {domain}; name another",
                 zone.host()
@@ -44,12 +36,15 @@ pub fn choose(
         }
         add(&mut values["forward"], format!("{domain}={address}"));
     }
-    let controller = json!([ingress_controller(api)?.unwrap_or("node".into())]);
+    // Release 0.2.0 wrote down what it found, which is now followed.
+    let found = match coredns.is_outdated() {
+        true => vec![json!(["node"]), json!([ingress_controller(api)?])],
+        false => Vec::new(),
+    };
     for list in ["fallbackAddresses", "localhostAddresses"] {
         let addresses = &mut values["kubernetes"][list];
-        // An earlier run may have come before the controller.
-        if addresses.is_null() || *addresses == json!(["node"]) {
-            addresses.clone_from(&controller);
+        if addresses.is_null() || found.contains(addresses) {
+            *addresses = json!(["ingress-controller"]);
         }
     }
     Ok(values)
@@ -67,18 +62,14 @@ pub fn zone_to_prove(values: &Value, asked: &[Name]) -> Option<String> {
     zones.find(|zone| !has_file(zone) && !follow::is_among(zone, &falling))
 }
 
-/// The Service that takes the cluster's HTTP, as `service/NAMESPACE/NAME`.
-fn ingress_controller(api: &Api) -> anyhow::Result<Option<String>> {
-    let is_controller = |service: &&Value| {
-        let names = NAME_LABELS.map(|label| text(&service["metadata"]["labels"][label]));
-        names.iter().any(|name| INGRESS_CONTROLLERS.contains(name))
-            && service["spec"]["clusterIP"] != "None"
-            && each(&service["spec"]["ports"]).any(|port| port["port"] == 80)
-    };
-    Ok(api.list("/api/v1/services")?.iter().find(is_controller).map(|service| {
-        let metadata = &service["metadata"];
-        format!("service/{}/{}", text(&metadata["namespace"]), text(&metadata["name"]))
-    }))
+/// The Service that an Ingress without a class leads to for now, as `service/NAMESPACE/NAME`.
+pub fn ingress_controller(api: &Api) -> anyhow::Result<Option<String>> {
+    let (services, config) = (api.list("/api/v1/services")?, Config::default());
+    let services = services.iter().filter_map(|it| RawObject::parse(&it.to_string()).ok());
+    let objects = services.map(|raw| Object::new(Kind::Service, &raw, &config));
+    let controllers = Vec::from_iter(objects.filter_map(|object| Controller::of(&object)));
+    let chosen = Entry::of_ingress("").controller(&controllers);
+    Ok(chosen.map(|it| format!("service/{}/{}", it.key.namespace, it.key.name)))
 }
 
 fn default(value: &mut Value, default: Value) {

@@ -8,7 +8,7 @@ use super::config::Config;
 use super::index::Index;
 use super::kind::{Key, Kind};
 use super::object::Object;
-use super::stand_ins::StandIns;
+use super::stand_ins::{Probes, StandIns};
 use super::trouble::Trouble;
 use super::verdicts::Verdicts;
 use crate::authority::store::{Claims, Owner, OwnerKind, Snapshot, Standing, Store};
@@ -40,7 +40,7 @@ pub struct Catalog {
     pub store: Store,
     pub index: Index,
     pub site: Arc<Site>,
-    stand_ins: StandIns,
+    pub stand_ins: StandIns,
     verdicts: Verdicts,
     source: Arc<str>,
     owner_kind: fn(Kind) -> OwnerKind,
@@ -57,7 +57,7 @@ impl Catalog {
     ) -> Self {
         let (index, current) = (Index::new(&config), BTreeSet::new());
         let verdicts = Verdicts::new(store.clone());
-        let stand_ins = StandIns::new(&config, &index);
+        let stand_ins = StandIns::new(&config, &index, Probes::new());
         let site = Arc::default();
         Self { config, store, index, site, stand_ins, verdicts, source, owner_kind, current }
     }
@@ -98,12 +98,27 @@ impl Catalog {
             return touched;
         }
         if touched.iter().any(|key| matches!(key.kind, Kind::Node | Kind::Service)) {
-            let stand_ins = StandIns::new(&self.config, &self.index);
-            if stand_ins != self.stand_ins {
-                self.stand_ins = stand_ins;
-                touched.extend(self.index.objects().map(|object| object.key.clone()));
-            }
+            self.renew_stand_ins(self.stand_ins.probes.clone(), &mut touched);
         }
+        self.publish(touched)
+    }
+
+    /// Returns the objects that this bears on.
+    pub fn set_probes(&mut self, probes: &Probes) -> BTreeSet<Key> {
+        let mut touched = BTreeSet::new();
+        self.renew_stand_ins(probes.clone(), &mut touched);
+        if touched.is_empty() { touched } else { self.publish(touched) }
+    }
+
+    fn renew_stand_ins(&mut self, probes: Probes, touched: &mut BTreeSet<Key>) {
+        let stand_ins = StandIns::new(&self.config, &self.index, probes);
+        if stand_ins != self.stand_ins {
+            self.stand_ins = stand_ins;
+            touched.extend(self.index.objects().map(|object| object.key.clone()));
+        }
+    }
+
+    fn publish(&self, touched: BTreeSet<Key>) -> BTreeSet<Key> {
         let snapshot = self.store.snapshot();
         let read = |object| self.read(object, &snapshot);
         self.store.change(|writer| {

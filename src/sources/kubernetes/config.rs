@@ -88,7 +88,17 @@ impl Config {
 
     /// Whether addresses that stand in come from Nodes.
     pub(crate) fn follows_nodes(&self) -> bool {
-        self.stand_ins().any(|it| *it == StandIn::Node)
+        self.follows_controllers() || self.stand_ins().any(|it| *it == StandIn::Node)
+    }
+
+    /// Whether they come from the Services of ingress controllers.
+    pub(crate) fn follows_controllers(&self) -> bool {
+        self.tries_addresses() || self.stand_ins().any(|it| *it == StandIn::IngressController)
+    }
+
+    /// Whether they depend on what takes connections.
+    pub(crate) fn tries_addresses(&self) -> bool {
+        self.stand_ins().any(|it| *it == StandIn::Reachable)
     }
 
     /// The namespaces of the Services that such addresses come from.
@@ -185,6 +195,11 @@ pub enum StandIn {
     Node,
     /// The cluster IPs of the Service with this namespace and name.
     Service(Label, Label),
+    /// The cluster IPs of the host's ingress controller or Gateway, or without one [`Self::Node`].
+    IngressController,
+    /// Where that takes connections from this machine: at its load balancer, on Nodes, or on
+    /// 127.0.0.1. As a fallback address, it also stands in for a status address that takes none.
+    Reachable,
 }
 
 impl FromStr for StandIn {
@@ -193,9 +208,12 @@ impl FromStr for StandIn {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().split('/').collect::<Vec<_>>()[..] {
             ["node"] => Ok(Self::Node),
+            ["ingress-controller"] => Ok(Self::IngressController),
+            ["reachable"] => Ok(Self::Reachable),
             ["service", namespace, name] => Ok(Self::Service(namespace.parse()?, name.parse()?)),
             _ => text.trim().parse().map(Self::Address).map_err(|_| {
-                format!("{text:?} is not an IP address, node or service/NAMESPACE/NAME")
+                format!("{text:?} is not an IP address, node, ingress-controller, reachable or \
+                     service/NAMESPACE/NAME")
             }),
         }
     }

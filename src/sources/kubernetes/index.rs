@@ -17,6 +17,8 @@ pub enum Link {
     All(Kind, Arc<str>),
     /// A port of a LoadBalancer Service.
     Port(Port),
+    /// Being the Service of an ingress controller or a Gateway.
+    Proxy,
 }
 
 pub struct Index {
@@ -116,7 +118,7 @@ impl Index {
         match link {
             // These depend on what they refer to, and not the other way round.
             Link::Object(_) if matches!(object.body, Body::Route(_) | Body::ListenerSet(_)) => {}
-            Link::All(..) => {}
+            Link::All(..) | Link::Proxy => {}
             Link::Object(parent) => _ = touched.insert(parent.clone()),
             Link::Port(_) => {
                 touched.extend(self.linked_to(link.clone()).map(|peer| peer.key.clone()));
@@ -146,7 +148,8 @@ impl Index {
                         if kind.is_namespaced() { object.key.namespace.clone() } else { "".into() },
                     )
                 });
-                ports.cloned().map(Link::Port).chain(all).collect()
+                let proxy = service.proxy.as_ref().map(|_| Link::Proxy);
+                ports.cloned().map(Link::Port).chain(all).chain(proxy).collect()
             }
             _ => Vec::new(),
         }

@@ -89,6 +89,7 @@ impl Kind {
             Self::Service => {
                 on(SourceKind::Service)
                     || !config.load_balancer_addresses.is_empty()
+                    || config.follows_controllers()
                     || config.followed_namespaces().next().is_some()
             }
             Self::Node => on(SourceKind::Service) || config.follows_nodes(),

@@ -11,7 +11,7 @@ use super::config::Config;
 use super::connection::Connection;
 use super::control::Controllers;
 use super::view::View;
-use super::watch;
+use super::{probe, watch};
 use crate::authority::store::{Owner, OwnerKind};
 use crate::error::SourceError;
 use crate::sources::{Feed, Source};
@@ -81,6 +81,9 @@ impl Source for Kubernetes {
         let view = Arc::new(View::new(client, config, catalog.clone(), cluster, feed));
         if watch::start_needed(&view, &feed.health).instrument(span.clone()).await == 0 {
             feed.loaded();
+        }
+        if self.config.tries_addresses() {
+            view.spawn(probe::keep_trying(view.clone()));
         }
         controllers.run(view, feed).instrument(span).await;
         Ok(())

@@ -3,6 +3,8 @@
 use super::hosts::Targets;
 use super::reading::Reading;
 use crate::authority::store::Rank;
+use crate::sources::kubernetes::entry::Entry;
+use crate::sources::kubernetes::kind::Key;
 use crate::sources::kubernetes::object::{Annotation, Annotations, Gateway, Object};
 use crate::sources::kubernetes::trouble::{Reason, Trouble};
 
@@ -15,7 +17,7 @@ pub fn read(gateway: &Gateway, object: &Object, reading: &mut Reading<'_>) {
     if !annotations.has_any(Annotation::Hostname) {
         reading.ignore(annotations, Annotation::Ttl, "it belongs on the routes");
     }
-    let (targets, ttl) = (targets(annotations, gateway, reading), reading.ttl(annotations));
+    let (targets, ttl) = (targets(annotations, &object.key, gateway, reading), reading.ttl(annotations));
     for host in reading.hosts(annotations.list(Annotation::Hostname)) {
         reading.point(&host, &targets, ttl);
     }
@@ -27,11 +29,11 @@ pub fn read_listener_set(object: &Object, reading: &mut Reading<'_>) {
 }
 
 /// The `target` of these annotations, or else the Gateway's addresses.
-pub fn targets(annotations: &Annotations, gateway: &Gateway, reading: &mut Reading<'_>) -> Targets {
+pub fn targets(annotations: &Annotations, key: &Key, gateway: &Gateway, reading: &mut Reading<'_>) -> Targets {
     let declared = annotations.list(Annotation::Target).take(MAX_TARGETS);
     match annotations.has_any(Annotation::Target) {
         true => reading.parse_targets(Rank::Annotation, declared),
-        false => reading.parse_targets(Rank::Observed, &gateway.addresses),
+        false => reading.status_targets(Entry::of_gateway(key, gateway), &gateway.addresses),
     }
 }
 

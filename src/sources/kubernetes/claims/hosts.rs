@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
+use std::rc::Rc;
 
 use super::reading::Reading;
 use crate::authority::store::{Claim, Rank};
 use crate::authority::synthesis::{Form, Spelling};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::sources::kubernetes::config::StandIn;
+use crate::sources::kubernetes::entry::Entry;
 use crate::sources::kubernetes::object::{Annotation, Annotations};
-use crate::sources::kubernetes::stand_ins::StandIns;
+use crate::sources::kubernetes::stand_ins::{Reach, Reached};
 
 /// Short, since an address in a status can change at any time.
 pub const DEFAULT_TTL: u32 = 5;
@@ -29,12 +32,19 @@ pub struct Targets {
     names: BTreeSet<Name>,
     /// The first target that is neither.
     invalid: Option<String>,
+    /// Set if they are those of an ingress controller or a Gateway.
+    entry: Option<Rc<Entry>>,
 }
 
 impl Targets {
     pub fn observed(addresses: impl IntoIterator<Item = IpAddr>) -> Self {
         let addresses = addresses.into_iter().collect();
-        Self { rank: Rank::Observed, addresses, names: BTreeSet::new(), invalid: None }
+        Self { rank: Rank::Observed, addresses, names: BTreeSet::new(), invalid: None, entry: None }
+    }
+
+    /// Other hosts stand in as those of an Ingress do.
+    fn entry(&self) -> Rc<Entry> {
+        self.entry.clone().unwrap_or_else(|| Entry::of_ingress("").into())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -109,7 +119,24 @@ impl Reading<'_> {
         rank: Rank,
         texts: impl IntoIterator<Item: AsRef<str>>,
     ) -> Targets {
-        let mut targets = Targets { rank, ..Targets::observed([]) };
+        self.add_targets(Targets { rank, ..Targets::observed([]) }, texts)
+    }
+
+    /// The status of an Ingress or a Gateway.
+    pub fn status_targets(
+        &mut self,
+        entry: Entry,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Targets {
+        self.add_targets(Targets { entry: Some(entry.into()), ..Targets::observed([]) }, texts)
+    }
+
+    fn add_targets(
+        &mut self,
+        mut targets: Targets,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Targets {
+        let rank = targets.rank;
         let mut has_localhost = false;
         for text in texts {
             let text = text.as_ref().strip_suffix('.').unwrap_or(text.as_ref());
@@ -126,8 +153,8 @@ impl Reading<'_> {
         }
         // Usual on kind. Few resolvers would follow a CNAME there.
         if has_localhost && targets.addresses.is_empty() {
-            let StandIns { fallback, localhost } = self.stand_ins;
-            match localhost.is_empty() && !fallback.is_empty() {
+            let [fallback, localhost] = self.stand_ins_for(&targets);
+            match localhost.is_empty() && !fallback.is_empty() && !self.is_tried(&targets) {
                 true => targets.addresses.extend(fallback),
                 false => targets.addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST)]),
             }
@@ -168,20 +195,54 @@ impl Reading<'_> {
     }
 
     /// The targets' addresses, or those that stand in for them.
-    fn addresses_of(&self, host: &Name, targets: &Targets) -> (Rank, BTreeSet<IpAddr>) {
-        let StandIns { fallback, localhost } = self.stand_ins;
+    fn addresses_of(&mut self, host: &Name, targets: &Targets) -> (Rank, BTreeSet<IpAddr>) {
+        let [fallback, localhost] = self.stand_ins_for(targets);
         let is_declared = targets.rank < Rank::Observed && !targets.is_empty();
         let replaces_loopback = !localhost.is_empty() && !is_declared;
         let mut addresses = targets.addresses.clone();
         if replaces_loopback && self.spells_loopback(host, targets) {
-            return (Rank::Localhost, localhost.clone());
+            return (Rank::Localhost, localhost);
+        } else if self.is_tried(targets) && (!addresses.is_empty() || targets.names.is_empty()) {
+            let reached = self.reached(host, targets);
+            if !reached.is_disjoint(&addresses) {
+                return (targets.rank, reached);
+            }
+            return (Rank::Fallback, &reached | &fallback);
         } else if addresses.is_empty() {
-            return (Rank::Fallback, fallback.clone());
+            return (Rank::Fallback, fallback);
         } else if replaces_loopback && addresses.iter().any(IpAddr::is_loopback) {
             addresses.retain(|address| !address.is_loopback());
             addresses.extend(localhost);
         }
         (targets.rank, addresses)
+    }
+
+    /// The fallback and the localhost addresses.
+    fn stand_ins_for(&self, targets: &Targets) -> [BTreeSet<IpAddr>; 2] {
+        [&self.config.fallback_addresses, &self.config.localhost_addresses].map(|list| {
+            if list.is_empty() { [].into() } else { self.stand_ins.addresses(list, &targets.entry()) }
+        })
+    }
+
+    /// Whether only those of the targets count that take connections.
+    fn is_tried(&self, targets: &Targets) -> bool {
+        targets.entry.is_some() && self.config.fallback_addresses.contains(&StandIn::Reachable)
+    }
+
+    fn reached(&mut self, host: &Name, targets: &Targets) -> BTreeSet<IpAddr> {
+        let entry = targets.entry();
+        let Reached { addresses, reach } = self.stand_ins.reached(&entry, &targets.addresses);
+        if reach != Reach::Open {
+            let tried = BTreeSet::from_iter(self.stand_ins.places(&entry, &targets.addresses).concat());
+            let tried = Vec::from_iter(tried.iter().map(IpAddr::to_string)).join(", ");
+            let ports = Vec::from_iter(entry.ports.iter().map(u16::to_string)).join(" or ");
+            let text = format!(
+                "has this host, but no address takes connections from this machine on port \
+                 {ports}: start its controller, and map that port to this machine. Tried: {tried}"
+            );
+            self.note(host, &text);
+        }
+        addresses
     }
 
     /// Whether the host would be served the loopback address that it spells.

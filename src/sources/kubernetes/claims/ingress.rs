@@ -2,6 +2,8 @@
 
 use super::annotations::HostSource;
 use super::reading::Reading;
+use crate::authority::store::Rank;
+use crate::sources::kubernetes::entry::Entry;
 use crate::sources::kubernetes::object::{Annotation, Ingress, Object};
 
 pub fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>) {
@@ -9,7 +11,11 @@ pub fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>) {
     let source = reading.host_source(annotations, Annotation::IngressHostnameSource);
     let in_spec = reading.hosts(&ingress.hosts);
     let annotated = reading.hosts(annotations.list(Annotation::Hostname));
-    let (targets, ttl) = (reading.targets(annotations, &ingress.targets), reading.ttl(annotations));
+    let targets = match annotations.has_any(Annotation::Target) {
+        true => reading.parse_targets(Rank::Annotation, annotations.list(Annotation::Target)),
+        false => reading.status_targets(Entry::of_ingress(&ingress.class), &ingress.targets),
+    };
+    let ttl = reading.ttl(annotations);
     for host in in_spec.union(&annotated) {
         let counts = source.is_some_and(|source| match source {
             HostSource::Both => true,

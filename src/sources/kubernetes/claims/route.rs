@@ -64,7 +64,8 @@ pub fn read(route: &Route, object: &Object, reading: &mut Reading<'_>) {
                 host.inspect(|host| _ = unmatched.remove(host));
             }
         }
-        targets.push(gateway::targets(attachment.annotations, attachment.gateway, reading));
+        let Attachment { annotations, key, gateway, .. } = attachment;
+        targets.push(gateway::targets(annotations, key, gateway, reading));
     }
 
     let ttl = reading.ttl(annotations);
@@ -89,6 +90,7 @@ pub fn read(route: &Route, object: &Object, reading: &mut Reading<'_>) {
 /// What a parent offers a route.
 struct Attachment<'a> {
     listeners: &'a [Listener],
+    key: &'a Key,
     gateway: &'a Gateway,
     /// Those of the object whose `target` counts.
     annotations: &'a Annotations,
@@ -130,7 +132,7 @@ fn attachment<'a>(
     }
     let targeted = if named.annotations.has_any(Annotation::Target) { named } else { found };
     let listeners = added_listeners.unwrap_or(&gateway.listeners);
-    Ok(Attachment { listeners, gateway, annotations: &targeted.annotations })
+    Ok(Attachment { listeners, key: &found.key, gateway, annotations: &targeted.annotations })
 }
 
 fn admits(listener: &Listener, route: &Key, parent: &Parent, index: &Index) -> bool {

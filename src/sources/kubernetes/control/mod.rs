@@ -30,6 +30,7 @@ use super::api::{self, Failure};
 use super::config::Config;
 use super::connection::Connection;
 use super::kind::{Key, Kind};
+use super::locality::{Origin, only_reading};
 use super::view::View;
 use crate::sources::Feed;
 use crate::sources::context::Context;
@@ -45,17 +46,22 @@ const MAX_MIRROR_PAUSE: Duration = Duration::from_secs(60);
 const EVENT_ROUND_PAUSE: Duration = Duration::from_secs(30);
 const EVENT_PAUSE: Duration = Duration::from_millis(100);
 
+/// The pause before a cluster that did not answer is asked again whether it is local.
+const JUDGE_PAUSE: Duration = Duration::from_secs(1);
+
 /// What the controllers keep from one run of their source to the next.
 pub struct Controllers {
     metrics: Metrics,
     /// `None` if nothing may be written.
     candidate: Option<Candidate>,
+    unjudged: Option<Origin>,
 }
 
 impl Controllers {
     pub fn new(connection: &Connection, config: &Config, context: &Context) -> Self {
         let candidate = connection.may_write.then(|| Candidate::new(connection, config));
-        Self { metrics: context.shared_metrics(Metrics::register), candidate }
+        let unjudged = connection.unjudged.clone();
+        Self { metrics: context.shared_metrics(Metrics::register), candidate, unjudged }
     }
 
     /// Works from when the server is ready, and writes until it drains.
@@ -72,6 +78,16 @@ impl Controllers {
         {
             let (client, store) = (view.client.clone(), feed.context.store.clone());
             view.spawn(coredns::keep(client, name.as_str().into(), server, store, writer.clone()));
+        }
+        while let Some(origin) = &self.unjudged {
+            match origin.judge(&view.client, api::TIMEOUT).await {
+                Ok(Ok(())) => self.unjudged = None,
+                Ok(Err(why)) => {
+                    tracing::info!("{}", only_reading(&why));
+                    (self.unjudged, self.candidate) = (None, None);
+                }
+                Err(_) => tokio::time::sleep(JUDGE_PAUSE).await,
+            }
         }
         if let Some(candidate) = &mut self.candidate {
             feed.context.stopping.run_until_cancelled(candidate.run(&view, &writer)).await;

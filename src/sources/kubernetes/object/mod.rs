@@ -9,6 +9,7 @@ mod gateway;
 mod ingress;
 mod json;
 mod node;
+mod proxy;
 mod raw;
 mod route;
 mod service;
@@ -24,6 +25,7 @@ pub use self::gateway::{
 };
 pub use self::ingress::Ingress;
 pub use self::node::{Access, Node, Pod};
+pub use self::proxy::Proxy;
 pub use self::raw::{MANAGED_BY, MANAGER, RawObject};
 pub use self::route::{Parent, Route};
 pub use self::service::{EndpointsType, Port, Service};

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec, ServiceStatus};
 use kube::ResourceExt;
 
 use super::json::{SpecAndStatus, parse_used, texts};
-use super::{Annotation, Annotations, RawObject};
+use super::{Annotation, Annotations, Proxy, RawObject};
 use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::kind::Kind;
 
@@ -23,7 +23,7 @@ pub struct Service {
     pub publish_not_ready_addresses: bool,
     /// Whether only nodes with one of its pods take its traffic.
     pub is_local_traffic: bool,
-    ports: Box<[Port]>,
+    pub ports: Box<[Port]>,
     pub node_ports: Box<[Port]>,
     /// The addresses and host names in the status.
     pub balancer: Box<[Box<str>]>,
@@ -33,6 +33,7 @@ pub struct Service {
     pub ip_mode: Option<Box<str>>,
     /// Whether `--load-balancer-address` is meant for this Service.
     pub wants_balancer: bool,
+    pub proxy: Option<Proxy>,
 }
 
 /// What a headless Service gives in place of its pods' addresses.
@@ -68,6 +69,7 @@ impl Service {
         };
         let entries = status.load_balancer.and_then(|it| it.ingress).unwrap_or_default();
         Ok(Self {
+            proxy: Proxy::of(raw, &spec),
             wants_balancer: spec.type_.as_deref() == Some("LoadBalancer")
                 && spec.load_balancer_class.is_none()
                 && config.load_balancer_selector.matches(raw.labels()),
