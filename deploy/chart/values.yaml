@@ -35,7 +35,7 @@ forward: []
 # on k3s and under Gardener coredns-custom, or on RKE2 rke2-coredns-rke2-coredns. Empty leaves
 # CoreDNS alone.
 coredns: ""
-# Whether to name zonelet first in each node's /etc/resolv.conf.
+# Whether each node sends its queries for the zones in these values, and those under test, to zonelet.
 nodeResolver: false
 
 # The rights that zonelet gets follow these.

@@ -88,6 +88,12 @@ impl Api {
         self.send(Method::GET, path, "application/json", &Value::Null)
     }
 
+    /// As [`Self::get_text`], for requests that run side by side.
+    pub async fn read(&self, path: &str, limit: Duration) -> anyhow::Result<String> {
+        let request = http::Request::get(path).body(Vec::new())?;
+        Ok(api::within(limit, self.client.request_text(request)).await?)
+    }
+
     pub fn list(&self, path: &str) -> anyhow::Result<Vec<Value>> {
         Ok(each(&self.get(path)?["items"]).cloned().collect())
     }

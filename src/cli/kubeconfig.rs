@@ -92,7 +92,7 @@ impl Cluster {
                 Ok(Ok(())) => (true, "writing to it, as it is local".into()),
                 Ok(Err(why)) => (false, only_reading(&why)),
                 Err(_) => {
-                    unjudged = Some(origin.clone());
+                    unjudged = Some(origin.clone().into());
                     (true, "writing to it once its nodes show that it is local".into())
                 }
             },

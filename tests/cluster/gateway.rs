@@ -8,14 +8,14 @@ use crate::support::{Zonelet, assert_contains};
 
 const VERSION: &str = "gateway.networking.k8s.io/v1";
 
-fn gateway(name: &str, listeners: Value, address: &str) -> Value {
+pub fn gateway(name: &str, listeners: Value, address: &str) -> Value {
     let addresses = json!([{"value": address}, {"type": "NamedAddress", "value": "pool"}]);
     object(VERSION, "Gateway", name, json!({"gatewayClassName": "lab", "listeners": listeners}))
         .with("status.addresses", addresses)
 }
 
 /// A route that all its parents have accepted.
-fn route(kind: &str, name: &str, hosts: &[&str], parents: Value) -> Value {
+pub fn route(kind: &str, name: &str, hosts: &[&str], parents: Value) -> Value {
     let condition = json!({
         "type": "Accepted", "status": "True", "reason": "Accepted", "message": "",
         "lastTransitionTime": "2020-01-01T00:00:00Z",

@@ -2,6 +2,8 @@
 #![cfg(all(feature = "cli", feature = "kubernetes"))]
 
 mod commands;
+mod controllers;
+mod corefile;
 mod faults;
 mod gateway;
 mod ingress;

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::lab::{Lab, With, explain, object, service};
-use crate::support::assert_contains;
 use crate::support::cluster::Cluster;
+use crate::support::*;
 
-fn node(name: &str, addresses: &[(&str, &str)]) -> Value {
+pub fn node(name: &str, addresses: &[(&str, &str)]) -> Value {
     let addresses = addresses.iter().map(|(kind, ip)| json!({"type": kind, "address": ip}));
     object("v1", "Node", name, json!({})).with("status.addresses", Value::from_iter(addresses))
 }
@@ -29,7 +29,9 @@ fn services_follow_nodes_and_pods_which_are_watched_only_on_demand() {
     let lab = Lab::within(&cluster);
     let has_read = |plural: &str| {
         let requests = cluster.requests_by(&lab.namespace, "zonelet");
-        requests.iter().any(|(_, url)| url.contains(&format!("/{plural}?")))
+        // That one short list tells whether the cluster is local.
+        let mut urls = requests.iter().map(|(_, url)| url).filter(|url| !url.ends_with("limit=20"));
+        urls.any(|url| url.contains(&format!("/{plural}?")))
     };
     cluster.apply(&node("one", &[("InternalIP", "172.18.0.2"), ("Hostname", "one")]));
     // An apply takes no two addresses of one type.
@@ -96,4 +98,32 @@ fn services_follow_nodes_and_pods_which_are_watched_only_on_demand() {
     cluster.delete(&format!("{pod}?gracePeriodSeconds=0"));
     server.wait_for("host.lab.test", "A", "NXDOMAIN");
     assert_contains(&explain(&server, "host.lab.test"), "no ready pod whose node");
+}
+
+#[test]
+fn a_tunnel_to_a_cloud_is_not_local() {
+    let cluster = Cluster::start();
+    cluster.apply(&node("one", &[]).with("spec.providerID", json!("aws:///eu-west-1a/i-1")));
+    let serve = || {
+        let mut command = Zonelet::command();
+        Zonelet::spawn(command.arg("--kubernetes").env("KUBECONFIG", cluster.kubeconfig()))
+    };
+    let refusal = r#"only reading, as its node "one" is run by "aws""#;
+    serve().process.wait_for_log(refusal);
+    let mut install = zonelet();
+    install.env("KUBECONFIG", cluster.kubeconfig()).env("HOME", env!("CARGO_TARGET_TMPDIR"));
+    install.env("PATH", program("helm").parent().unwrap());
+    let ran = run(install.args(["install", "--only=cluster", "--image=a:1"]));
+    assert_contains(&(ran.stdout + &ran.stderr), "does not look local");
+    assert_eq!(cluster.get("/api/v1/namespaces/zonelet"), None);
+
+    // A tunnel that comes up later is judged then.
+    cluster.stop_api_server();
+    let server = serve();
+    cluster.start_api_server();
+    server.process.wait_for_log(refusal);
+    assert_eq!(
+        cluster.list("/apis/coordination.k8s.io/v1/namespaces/default/leases"),
+        [Value::Null; 0]
+    );
 }

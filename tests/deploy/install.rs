@@ -203,3 +203,35 @@ fn services_and_probes_lead_to_ports_that_answer() {
         assert_eq!(network.status(&pod.probe_url("readinessProbe", pod_addresses[0])), "503");
     }
 }
+
+/// Without server-side apply, Helm 4 merges as Helm 3 does.
+#[test]
+fn an_upgrade_that_merges_keeps_both_protocols_of_a_port() {
+    let (cluster, namespace) = (Cluster::shared(), fresh_namespace());
+    let upgrade = |values: &Value| {
+        let (mut helm, file) = (helm(), temporary(values));
+        helm.args(["upgrade", "--install", "dns", "--create-namespace", "--server-side=false"]);
+        helm.arg(repository("deploy/chart"))
+            .args(["--namespace", &namespace, "--values"])
+            .arg(file.path());
+        succeed(helm.env("KUBECONFIG", cluster.kubeconfig()));
+        let get = |group, kind| {
+            cluster.get(&format!("{group}/namespaces/{namespace}/{kind}/dns")).unwrap()
+        };
+        (get("/api/v1", "services"), get("/apis/apps/v1", "daemonsets")["spec"]["template"].take())
+    };
+    let (first, template) = upgrade(&json!({}));
+    assert_eq!(upgrade(&json!({})), (first.clone(), template));
+    for values in [
+        json!({"service": {"port": 5300}, "ports": {"dns": 2053}}),
+        json!({"hostPort": 53}),
+        json!({"hostNetwork": true}),
+    ] {
+        let (service, template) = upgrade(&values);
+        let wanted = Release::render("dns", &namespace, &values);
+        assert_eq!(service["spec"]["ports"], wanted.named("Service", "dns")["spec"]["ports"]);
+        assert_eq!(service["spec"]["clusterIP"], first["spec"]["clusterIP"]);
+        let ports = |template: &Value| template["spec"]["containers"][0]["ports"].clone();
+        assert_eq!(ports(&template), ports(wanted.pod_template()), "{values}");
+    }
+}

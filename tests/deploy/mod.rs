@@ -6,6 +6,7 @@ mod gardener;
 mod image;
 mod install;
 mod network;
+mod node;
 mod package;
 mod pod;
 mod powerdns;

@@ -35,7 +35,7 @@ impl Network {
     }
 
     pub fn add_address(&self, address: &str) {
-        self.ip(&["address", "add", address, "dev", "lo"]);
+        self.ip(&["address", "replace", address, "dev", "lo"]);
     }
 
     /// A zonelet on port 53 of an address of its own, which logs each query.

@@ -105,7 +105,7 @@ fn helm_uninstall_leaves_nothing() {
     lab.add_dns_record();
     lab.sh("kubectl create namespace zonelet");
     let corefile = "kubectl -n kube-system get configmap coredns -o jsonpath={.data.Corefile}";
-    let pasted = "nip.io lab.test {\\n    errors\\n    forward . 10.96.0.53:53\\n}";
+    let pasted = "nip.io {\\n    errors\\n    forward . 10.96.0.53:53\\n}";
     lab.sh(&format!(
         r#"kubectl -n kube-system create configmap coredns --dry-run=client -o yaml --from-literal=other=key \
             --from-literal=Corefile="$({corefile}; printf '{pasted}')" | kubectl replace -f -"#

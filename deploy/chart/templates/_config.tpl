@@ -58,8 +58,8 @@
 {{- end }}
 
 {{/*
-The upstreams, as JSON. CoreDNS does not follow an alias that leaves zonelet's zones. A node sends
-it all names, and so does hostPort 53, which also takes what is meant for 127.0.0.53.
+The upstreams, as JSON. CoreDNS does not follow an alias that leaves zonelet's zones. Nor does a
+node, and hostPort 53 takes all names, even those meant for 127.0.0.53.
 */}}
 {{- define "zonelet.forward" -}}
 {{- $v := .Values -}}

@@ -1,6 +1,29 @@
 {{- if and .Values.nodeResolver (not .Values.registrationOnly) }}
+{{- $v := .Values }}
 {{- $name := include "zonelet.name" . }}
 {{- $labels := dict "app.kubernetes.io/name" "zonelet-node" "app.kubernetes.io/instance" $name }}
+{{- /* Only what these values name, and test, which cannot be real. The API can add any zone. */}}
+{{- $zones := concat (list "test") $v.synthesize $v.zones }}
+{{- $fallThrough := list }}
+{{- range $file, $_ := $v.zoneFiles }}
+{{- if hasSuffix ".zone" $file }}{{ $zones = append $zones (trimSuffix ".zone" $file) }}{{ end }}
+{{- end }}
+{{- range ($v.config.dynamic | default dict).secondary }}
+{{- $zones = append $zones (toString . | splitList "=" | first | trim) }}
+{{- end }}
+{{- range $v.config.zone }}
+{{- $zones = append $zones .name }}
+{{- if get . "fall-through" }}{{ $fallThrough = append $fallThrough .name }}{{ end }}
+{{- end }}
+{{- range $v.forward }}
+{{- if contains "=" . }}{{ $fallThrough = append $fallThrough (splitList "=" . | first) }}{{ end }}
+{{- end }}
+{{- $args := list "route" "node" (printf "$(%s_SERVICE_HOST)" ($name | upper | replace "-" "_")) "--resolv-conf=/node/resolv.conf" }}
+{{- range $flag, $list := dict "--zone" $zones "--fall-through" $fallThrough }}
+{{- range uniq $list }}
+{{- if regexMatch "^([-_a-zA-Z0-9]{1,63}\\.)*[-_a-zA-Z0-9]{1,63}\\.?$" (toString .) }}{{ $args = append $args (print $flag "=" .) }}{{ end }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -8,13 +31,15 @@ metadata:
 spec:
   selector:
     matchLabels: {{ toJson $labels }}
-  {{- /* The old pod restores the file as it stops, and the new one is there to edit it again. */}}
+  {{- /* The old pod stops once the new one has had time to set its rules up. */}}
+  minReadySeconds: 1
   updateStrategy:
     rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
   template:
     metadata:
       labels: {{ toJson $labels }}
     spec:
+      hostNetwork: true
       automountServiceAccountToken: false
       {{- /* For the variable that holds the Service's address. */}}
       enableServiceLinks: true
@@ -26,12 +51,14 @@ spec:
       containers:
         - name: route
           {{- include "zonelet.image" . | nindent 10 }}
-          args: [route, node, /node/resolv.conf, "$({{ $name | upper | replace "-" "_" }}_SERVICE_HOST)"]
+          args: {{ toJson $args }}
           securityContext:
             {{- include "zonelet.containerSecurity" . | nindent 12 }}
+              add: [NET_ADMIN]
           volumeMounts:
             - {name: resolv-conf, mountPath: /node/resolv.conf}
       volumes:
+        {{- /* Only to take out the lines that a killed pod of release 0.2.0 has left. */}}
         - name: resolv-conf
           hostPath: {path: /etc/resolv.conf, type: File}
 {{- end }}

@@ -1,5 +1,5 @@
-{{- if not .Values.registrationOnly }}
-{{- $v := .Values }}
+{{- define "zonelet.dnsService" }}
+{{- $v := .Values -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -26,6 +26,12 @@ spec:
       nodePort: {{ int . }}
       {{- end }}
     {{- end }}
+{{- end }}
+
+{{- if not .Values.registrationOnly }}
+{{- $v := .Values }}
+{{ include "zonelet.dnsService" . }}
+{{- include "zonelet.remadeService" . }}
 {{- if $v.api.secretName }}
 ---
 apiVersion: v1

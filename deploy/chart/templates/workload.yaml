@@ -50,7 +50,7 @@ spec:
       {{- /* For the variable that holds the Service's address. */}}
       enableServiceLinks: true
       {{- if $v.nodeResolver }}
-      {{- /* "system" is then the node's servers. CoreDNS would ask the node's first, which is zonelet. */}}
+      {{- /* "system" is then the node's servers. CoreDNS would send a zone that falls through back. */}}
       dnsPolicy: Default
       {{- end }}
       terminationGracePeriodSeconds: {{ add (int $v.drainSeconds) 10 }}
@@ -78,7 +78,8 @@ spec:
             value: {{ quote $lowestPort }}
         {{- end }}
       containers:
-        - name: zonelet
+        {{- $ports := include "zonelet.containerPorts" . }}
+        - name: {{ include "zonelet.containerName" (list . (fromYamlArray $ports)) }}
           {{- include "zonelet.image" . | nindent 10 }}
           args: [serve]
           {{- /* As a variable, it also reaches `kubectl exec ... /zonelet doctor`. */}}
@@ -96,19 +97,9 @@ spec:
             - name: ZONELET_LISTEN
               value: $(NODE_ADDRESS)
             {{- end }}
-          {{- if not $v.hostNetwork }}
+          {{- with $ports }}
           ports:
-            {{- range $portName, $protocol := dict "dns" "UDP" "dns-tcp" "TCP" }}
-            - name: {{ $portName }}
-              protocol: {{ $protocol }}
-              containerPort: {{ int $v.ports.dns }}
-              {{- with $v.hostPort }}
-              hostPort: {{ int . }}
-              {{- end }}
-            {{- end }}
-            - name: http
-              protocol: TCP
-              containerPort: {{ int $v.ports.http }}
+            {{- trim . | nindent 12 }}
           {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: {{ include "zonelet.httpPort" . }}}

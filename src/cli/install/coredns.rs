@@ -10,7 +10,9 @@ use super::steps::{Progress, Steps, tell};
 use super::{NAME, own, rollout};
 use crate::cli::api::{Api, text};
 use crate::dns::name::Name;
-use crate::sources::kubernetes::corefile::{self, Blocks, CUSTOM, Data, MAIN, MAIN_KEY, RKE2};
+use crate::sources::kubernetes::corefile::{
+    self, Blocks, CUSTOM, Data, Forward, MAIN, MAIN_KEY, RKE2,
+};
 
 /// The names of CoreDNS's ConfigMap and Deployment, and of its Service.
 const INSTALLS: [(&str, &str); 2] = [(MAIN, "kube-dns"), (RKE2, RKE2)];
@@ -55,7 +57,8 @@ impl CoreDns {
 
         let others = corefile::without_block(&found);
         let blocks = corefile::read(&others, Some(&other));
-        let address = cluster_ip(api, &format!("/api/v1/namespaces/kube-system/services/{service}"))?;
+        let address =
+            cluster_ip(api, &format!("/api/v1/namespaces/kube-system/services/{service}"))?;
         let domain = blocks.as_ref().ok().and_then(Blocks::cluster_domain);
         let left_out = blocks.err().map(|why| match has_corefile {
             true => format!("{why}; `zonelet doctor --snippet coredns` prints a block to add"),
@@ -93,9 +96,7 @@ impl CoreDns {
         if let Some(why) = self.left_out() {
             return Some(why.into());
         }
-        // node-local-dns asks the node's servers, whose queries over UDP the nodes route.
-        let cache = self.node_cache.as_ref().and_then(|text| Blocks::read(text, None).ok());
-        if cache.is_some_and(|blocks| blocks.forces_tcp(zone, "__PILLAR__CLUSTER__DNS__")) {
+        if self.node_cache_forward(zone).is_some_and(|it| it.forces_tcp) {
             return Some(format!(
                 "node-local-dns asks its upstream over TCP; in its ConfigMap, forward {} to the \
                  Service {NAME}/{NAME}",
@@ -103,7 +104,24 @@ impl CoreDns {
             ));
         }
         let zones = std::slice::from_ref(zone);
-        corefile::with_zonelet(&self.found, Some(&self.other), zones, self.server).1.into_keys().next()
+        corefile::with_zonelet(&self.found, Some(&self.other), zones, self.server)
+            .1
+            .into_keys()
+            .next()
+    }
+
+    /// Whether pods get the zone from their node, and not from CoreDNS.
+    pub fn relies_on_nodes(&self, zone: &Name) -> bool {
+        self.node_cache_forward(zone).is_some()
+    }
+
+    /// How node-local-dns asks the node's servers for the zone, if it does. The nodes route such
+    /// queries like their own, but only over UDP.
+    fn node_cache_forward(&self, zone: &Name) -> Option<Forward<'_>> {
+        let forward = Blocks::read(self.node_cache.as_ref()?, None).ok()?.forward_of(zone)?;
+        let is_of_node =
+            |it: &&str| ["__PILLAR__UPSTREAM__SERVERS__", "/etc/resolv.conf"].contains(it);
+        forward.servers.iter().any(is_of_node).then_some(forward)
     }
 
     /// Left alone, CoreDNS would find a new block only after a minute or two.

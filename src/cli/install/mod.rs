@@ -10,6 +10,7 @@ mod helm;
 mod host;
 mod image;
 mod key;
+pub mod nodes;
 mod proof;
 mod rollout;
 mod service;

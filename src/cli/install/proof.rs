@@ -1,17 +1,26 @@
 //! Really looks a name up, from each place.
 
 use std::net::{IpAddr, ToSocketAddrs};
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use serde_json::{Value, json};
 
-use super::steps::{PATIENCE, Progress, Steps};
+use super::coredns::CoreDns;
+use super::nodes::{self, NodeState, Routing};
+use super::steps::{Progress, Steps, tell};
 use super::{NAME, image, own};
 use crate::cli::api::{Api, text};
+use crate::dns::name::Name;
 
 const LABEL: &str = "zonelet-lookup";
+/// All is in place by then, so a lookup waits only for kube-proxy and for caches.
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(20);
+/// A node's pod runs by then, and reports at once.
+const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Has one pod look `name` up as any pod does, and one on each node as the node does.
+/// Has one pod look `name` up as any pod does, and one on each node as the node does. A place that
+/// is known to be left out is only mentioned.
 pub fn in_cluster(
     steps: &Steps,
     api: &Api,
@@ -22,10 +31,29 @@ pub fn in_cluster(
     if steps.dry_run {
         return Ok(());
     }
-    let mut places = vec![("in a pod".to_owned(), lookup(values, name, address))];
-    for node in api.list("/api/v1/nodes")?.iter().filter(|_| values["nodeResolver"] == true) {
-        let node = text(&node["metadata"]["name"]);
-        places.push((format!("on the node {node}"), on_node(lookup(values, name, address), node)));
+    let nodes = if values["nodeResolver"] == true { settled(steps, api)? } else { Vec::new() };
+    let mut places = Vec::new();
+    for NodeState { name: node, routing } in &nodes {
+        let place = format!("on the node {node}");
+        match routing {
+            Routing::Routes(_) => {
+                places.push((place, on_node(lookup(values, name, address), node)))
+            }
+            Routing::Pending(why) | Routing::LeftOut(why) => {
+                tell("skip", &format!("{name} {place}: {why}"));
+            }
+        }
+    }
+    let (coredns, all_nodes_route) = (CoreDns::find(api)?, places.len() == nodes.len().max(1));
+    let zone = name.parse::<Name>()?.parent().unwrap_or_else(Name::root);
+    // `take_up` has told of a zone that is left out.
+    if coredns.zone_left_out(&zone).is_none() {
+        if coredns.relies_on_nodes(&zone) && !all_nodes_route {
+            let why = "node-local-dns gives them only the zones that their node routes";
+            tell("skip", &format!("{name} in pods: {why}"));
+        } else {
+            places.insert(0, ("in a pod".into(), lookup(values, name, address)));
+        }
     }
     let run = fastrand::u16(..);
     let pod_name = |index| format!("{LABEL}-{run:04x}-{index}");
@@ -42,6 +70,20 @@ pub fn in_cluster(
         })
     };
     prove().and(remove_pods(api))
+}
+
+/// The nodes' states, once none is pending or the time is up.
+fn settled(steps: &Steps, api: &Api) -> anyhow::Result<Vec<NodeState>> {
+    let (start, mut states) = (Instant::now(), Vec::new());
+    steps.wait("the nodes have reported", || {
+        states = nodes::states(api)?;
+        let pending = states.iter().find_map(|node| match &node.routing {
+            Routing::Pending(why) => Some(Progress::Pending(format!("{}: {why}", node.name))),
+            _ => None,
+        });
+        Ok(pending.filter(|_| start.elapsed() < REPORT_PATIENCE).unwrap_or(Progress::Done))
+    })?;
+    Ok(states)
 }
 
 /// Also takes those of a run that was interrupted.
@@ -61,8 +103,7 @@ pub fn on_host(steps: &Steps, name: &str, address: IpAddr, hint: &str) -> anyhow
 }
 
 fn lookup(values: &Value, name: &str, address: &str) -> Value {
-    // It gives up first, so that its own words are shown.
-    let timeout = format!("--timeout={}s", PATIENCE.as_secs() - 20);
+    let timeout = format!("--timeout={}s", LOOKUP_PATIENCE.as_secs());
     let rtype = if address.contains(':') { "AAAA" } else { "A" };
     json!({
         "restartPolicy": "Never",
@@ -79,28 +120,30 @@ fn lookup(values: &Value, name: &str, address: &str) -> Value {
     })
 }
 
-/// In the node's network, with its own `resolv.conf` instead of the kubelet's copy.
+/// In the node's network, with the node's name servers.
 fn on_node(mut spec: Value, node: &str) -> Value {
-    let file = "/etc/resolv.conf";
     spec["nodeName"] = node.into();
     spec["hostNetwork"] = true.into();
-    spec["volumes"] = json!([{"name": "file", "hostPath": {"path": file, "type": "File"}}]);
-    spec["containers"][0]["volumeMounts"] =
-        json!([{"name": "file", "mountPath": file, "readOnly": true}]);
+    spec["dnsPolicy"] = "Default".into();
     spec
 }
 
 fn outcome(api: &Api, pod: &str, place: &str) -> anyhow::Result<Progress> {
-    let status = api.get(&own(&format!("pods/{pod}")))?["status"].clone();
-    let complaint = text(&status["containerStatuses"][0]["state"]["terminated"]["message"]);
-    match text(&status["phase"]) {
-        "Succeeded" => Ok(Progress::Done),
-        "Failed" => bail!(
-            "the lookup {place} failed: {}\n`{} logs -l app.kubernetes.io/instance` may say why. \
-             To leave the nodes out: helm upgrade with --set nodeResolver=false",
-            complaint.trim(),
-            api.kubectl(NAME)
-        ),
-        phase => Ok(Progress::Pending(format!("the pod {pod} is {}", phase.to_lowercase()))),
-    }
+    let status = api.get(&own(&format!("pods/{pod}")))?["status"].take();
+    let state = &status["containerStatuses"][0]["state"];
+    let waiting = text(&state["waiting"]["reason"]);
+    let cannot_start = waiting.contains("Err") || waiting.contains("Image");
+    let complaint = match text(&status["phase"]) {
+        "Succeeded" => return Ok(Progress::Done),
+        "Failed" => state["terminated"]["message"].as_str().unwrap_or(text(&status["message"])),
+        _ if cannot_start => state["waiting"]["message"].as_str().unwrap_or(waiting),
+        phase => {
+            return Ok(Progress::Pending(format!("the pod {pod} is {}", phase.to_lowercase())));
+        }
+    };
+    bail!(
+        "the lookup {place} failed: {}\n`{} logs -l app.kubernetes.io/instance` may say why",
+        complaint.trim(),
+        api.kubectl(NAME)
+    )
 }

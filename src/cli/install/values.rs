@@ -28,7 +28,9 @@ pub fn choose(
     // The node's servers get all other names, but an alias may lead to a Service.
     if let Some((domain, address)) = &coredns.cluster_domain {
         let services: Name = domain.parse()?;
-        if let Some(zone) = zones.iter().find(|zone| services.is_within(zone) || zone.is_within(&services)) {
+        if let Some(zone) =
+            zones.iter().find(|zone| services.is_within(zone) || zone.is_within(&services))
+        {
             anyhow::bail!(
                 "--zone {} would hide the Services in {domain}; name another",
                 zone.host()

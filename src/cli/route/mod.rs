@@ -10,6 +10,8 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 pub use self::host::{Resolver, dnsmasq_lines, macos_lines, resolved_commands};
+#[cfg(feature = "kubernetes")]
+pub use self::node::NodeReport;
 use super::config::Address;
 use super::remote;
 use super::serve::StopSignals;

@@ -212,8 +212,10 @@ impl FromStr for StandIn {
             ["reachable"] => Ok(Self::Reachable),
             ["service", namespace, name] => Ok(Self::Service(namespace.parse()?, name.parse()?)),
             _ => text.trim().parse().map(Self::Address).map_err(|_| {
-                format!("{text:?} is not an IP address, node, ingress-controller, reachable or \
-                     service/NAMESPACE/NAME")
+                format!(
+                    "{text:?} is not an IP address, node, ingress-controller, reachable or \
+                     service/NAMESPACE/NAME"
+                )
             }),
         }
     }

@@ -11,7 +11,7 @@ pub struct Connection {
     /// Whether it leaves the writing to an install in another namespace, if there is one.
     pub is_guest: bool,
     /// Set if the controllers must first find the cluster local, as it could not be asked yet.
-    pub unjudged: Option<Origin>,
+    pub unjudged: Option<Box<Origin>>,
 }
 
 impl From<kube::Client> for Connection {

@@ -65,7 +65,8 @@ impl Entry {
 impl Controller {
     pub fn of(object: &Object) -> Option<Self> {
         let Body::Service(service) = &object.body else { return None };
-        let ips = |texts: &[Box<str>]| Vec::from_iter(texts.iter().filter_map(|it| it.parse().ok()));
+        let ips =
+            |texts: &[Box<str>]| Vec::from_iter(texts.iter().filter_map(|it| it.parse().ok()));
         let controller = Self {
             proxy: service.proxy.clone()?,
             key: object.key.clone(),

@@ -71,7 +71,8 @@ impl Origin {
     /// `nodes` is empty too if they may not be listed.
     pub fn judge_by(&self, nodes: &[RawObject]) -> Locality {
         self.judge_without_nodes()?;
-        let in_cloud = |node| Some((node, provider(node).filter(|it| !LOCAL_PROVIDERS.contains(&&**it))?));
+        let in_cloud =
+            |node| Some((node, provider(node).filter(|it| !LOCAL_PROVIDERS.contains(&&**it))?));
         if let Some((node, provider)) = nodes.iter().find_map(in_cloud) {
             return Err(format!("its node {:?} is run by {provider:?}", node.name_any()));
         }

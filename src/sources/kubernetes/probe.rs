@@ -32,7 +32,8 @@ pub async fn keep_trying(view: Arc<View>) {
         let wanted = wanted(&*view.catalog.lock().await);
         probes.retain(|port, _| wanted.contains(port));
         let are_all_due = tried.elapsed() >= TRY_EVERY;
-        let due = Vec::from_iter(wanted.into_iter().filter(|it| are_all_due || !probes.contains_key(it)));
+        let due =
+            Vec::from_iter(wanted.into_iter().filter(|it| are_all_due || !probes.contains_key(it)));
         let results = futures::stream::iter(due).map(connect).buffer_unordered(AT_ONCE);
         probes.extend(results.collect::<Vec<_>>().await);
         if are_all_due {

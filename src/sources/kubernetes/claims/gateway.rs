@@ -17,7 +17,8 @@ pub fn read(gateway: &Gateway, object: &Object, reading: &mut Reading<'_>) {
     if !annotations.has_any(Annotation::Hostname) {
         reading.ignore(annotations, Annotation::Ttl, "it belongs on the routes");
     }
-    let (targets, ttl) = (targets(annotations, &object.key, gateway, reading), reading.ttl(annotations));
+    let (targets, ttl) =
+        (targets(annotations, &object.key, gateway, reading), reading.ttl(annotations));
     for host in reading.hosts(annotations.list(Annotation::Hostname)) {
         reading.point(&host, &targets, ttl);
     }
@@ -29,7 +30,12 @@ pub fn read_listener_set(object: &Object, reading: &mut Reading<'_>) {
 }
 
 /// The `target` of these annotations, or else the Gateway's addresses.
-pub fn targets(annotations: &Annotations, key: &Key, gateway: &Gateway, reading: &mut Reading<'_>) -> Targets {
+pub fn targets(
+    annotations: &Annotations,
+    key: &Key,
+    gateway: &Gateway,
+    reading: &mut Reading<'_>,
+) -> Targets {
     let declared = annotations.list(Annotation::Target).take(MAX_TARGETS);
     match annotations.has_any(Annotation::Target) {
         true => reading.parse_targets(Rank::Annotation, declared),

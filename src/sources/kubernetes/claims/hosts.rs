@@ -207,7 +207,7 @@ impl Reading<'_> {
             if !reached.is_disjoint(&addresses) {
                 return (targets.rank, reached);
             }
-            return (Rank::Fallback, &reached | &fallback);
+            return (Rank::Fallback, fallback);
         } else if addresses.is_empty() {
             return (Rank::Fallback, fallback);
         } else if replaces_loopback && addresses.iter().any(IpAddr::is_loopback) {
@@ -220,7 +220,11 @@ impl Reading<'_> {
     /// The fallback and the localhost addresses.
     fn stand_ins_for(&self, targets: &Targets) -> [BTreeSet<IpAddr>; 2] {
         [&self.config.fallback_addresses, &self.config.localhost_addresses].map(|list| {
-            if list.is_empty() { [].into() } else { self.stand_ins.addresses(list, &targets.entry()) }
+            if list.is_empty() {
+                [].into()
+            } else {
+                self.stand_ins.addresses(list, &targets.entry())
+            }
         })
     }
 
@@ -233,7 +237,8 @@ impl Reading<'_> {
         let entry = targets.entry();
         let Reached { addresses, reach } = self.stand_ins.reached(&entry, &targets.addresses);
         if reach != Reach::Open {
-            let tried = BTreeSet::from_iter(self.stand_ins.places(&entry, &targets.addresses).concat());
+            let tried =
+                BTreeSet::from_iter(self.stand_ins.places(&entry, &targets.addresses).concat());
             let tried = Vec::from_iter(tried.iter().map(IpAddr::to_string)).join(", ");
             let ports = Vec::from_iter(entry.ports.iter().map(u16::to_string)).join(" or ");
             let text = format!(

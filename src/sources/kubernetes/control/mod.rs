@@ -54,7 +54,7 @@ pub struct Controllers {
     metrics: Metrics,
     /// `None` if nothing may be written.
     candidate: Option<Candidate>,
-    unjudged: Option<Origin>,
+    unjudged: Option<Box<Origin>>,
 }
 
 impl Controllers {

@@ -9,9 +9,26 @@ use crate::dns::name::Name;
 
 /// Plugins that neither hold nor change names.
 const NAMELESS: [&str; 20] = [
-    "bind", "bufsize", "cache", "cancel", "debug", "dnstap", "errors", "health", "loadbalance",
-    "log", "loop", "metadata", "minimal", "multisocket", "nsid", "pprof", "prometheus", "ready",
-    "reload", "timeouts",
+    "bind",
+    "bufsize",
+    "cache",
+    "cancel",
+    "debug",
+    "dnstap",
+    "errors",
+    "health",
+    "loadbalance",
+    "log",
+    "loop",
+    "metadata",
+    "minimal",
+    "multisocket",
+    "nsid",
+    "pprof",
+    "prometheus",
+    "ready",
+    "reload",
+    "timeouts",
 ];
 /// Imports can multiply the directives.
 const MAX_DIRECTIVES: usize = 10_000;
@@ -19,6 +36,12 @@ const MAX_DIRECTIVES: usize = 10_000;
 pub struct Block<'a> {
     keys: Vec<Key<'a>>,
     directives: Vec<Directive<'a>>,
+}
+
+pub struct Forward<'a> {
+    from: Name,
+    pub servers: Vec<&'a str>,
+    pub forces_tcp: bool,
 }
 
 impl<'a> Block<'a> {
@@ -32,12 +55,14 @@ impl<'a> Block<'a> {
         self.directives.iter().filter(move |directive| directive.name() == name)
     }
 
-    /// The servers of the `forward` that takes `zone`.
-    fn upstreams(&self, zone: &Name) -> Option<(&Directive<'a>, Vec<&'a str>)> {
-        self.all("forward").find_map(|forward| {
-            let mut arguments = forward.arguments();
-            let takes_zone = syntax::zones(arguments.next()?)?.iter().any(|it| zone.is_within(it));
-            takes_zone.then(|| (forward, arguments.collect()))
+    /// The `forward` that takes `zone`.
+    fn forward_of(&self, zone: &Name) -> Option<Forward<'a>> {
+        self.all("forward").find_map(|directive| {
+            let (mut arguments, forces_tcp) =
+                (directive.arguments(), directive.option("force_tcp").is_some());
+            let from =
+                syntax::zones(arguments.next()?)?.into_iter().find(|it| zone.is_within(it))?;
+            Some(Forward { from, servers: arguments.collect(), forces_tcp })
         })
     }
 
@@ -46,7 +71,7 @@ impl<'a> Block<'a> {
         let is_server =
             |word: &&str| spellings.iter().any(|it| it == word.trim_start_matches("dns://"));
         self.keys.iter().any(|key| zone.is_within(&key.zone))
-            && self.upstreams(zone).is_some_and(|(_, servers)| servers.iter().any(is_server))
+            && self.forward_of(zone).is_some_and(|it| it.servers.iter().any(is_server))
     }
 }
 
@@ -101,11 +126,8 @@ impl<'a> Blocks<'a> {
         })
     }
 
-    /// Whether the names of `zone` go over TCP, to anyone but the cluster's own DNS.
-    pub fn forces_tcp(&self, zone: &Name, cluster_dns: &str) -> bool {
-        self.root().upstreams(zone).is_some_and(|(forward, servers)| {
-            forward.option("force_tcp").is_some() && servers != [cluster_dns]
-        })
+    pub fn forward_of(&self, zone: &Name) -> Option<Forward<'a>> {
+        self.closest(zone).0.forward_of(zone)
     }
 
     /// Where `zones` go without zonelet, if that is the same for all and takes no options.
@@ -113,10 +135,10 @@ impl<'a> Blocks<'a> {
         let root = self.root();
         let is_general = |zone: &Name| {
             std::ptr::eq(self.closest(zone).0, root)
-                && root.upstreams(zone).is_some_and(|(it, _)| it.arguments().next() == Some("."))
+                && root.forward_of(zone).is_some_and(|it| it.from == Name::root())
         };
         let is_plain = |server: &&str| !server.contains("://") && !server.contains(['"', ' ', '#']);
-        let servers = root.upstreams(&Name::root()).map(|(_, servers)| servers);
+        let servers = root.forward_of(&Name::root()).map(|it| it.servers);
         // `forward` takes 15 servers, and a file may name several.
         let fit = |servers: &Vec<&str>| servers.len() <= 4 && servers.iter().all(is_plain);
         servers.filter(|servers| fit(servers) && zones.iter().all(is_general)).unwrap_or_default()
@@ -157,7 +179,8 @@ impl<'a> Blocks<'a> {
                 // A wider zone keeps its other names, as the public DNS does.
                 "forward" => (directive.arguments().next())
                     .filter(|from| {
-                        syntax::zones(from).is_none_or(|all| all.iter().any(|it| it.is_within(zone)))
+                        syntax::zones(from)
+                            .is_none_or(|all| all.iter().any(|it| it.is_within(zone)))
                     })
                     .map(|from| format!("the Corefile's forward of {from}")),
                 plugin if !is_root => {
@@ -269,7 +292,11 @@ fn goes_first(directive: &Directive<'_>, zone: &Name) -> bool {
 /// The zones of a `kubernetes` directive, if they are known.
 fn zones_of(directive: &Directive<'_>, block: &Block<'_>) -> Option<Vec<Name>> {
     let named = directive.arguments().map(syntax::zones).collect::<Option<Vec<_>>>()?.concat();
-    Some(if named.is_empty() { block.keys.iter().map(|it| it.zone.clone()).collect() } else { named })
+    Some(if named.is_empty() {
+        block.keys.iter().map(|it| it.zone.clone()).collect()
+    } else {
+        named
+    })
 }
 
 fn is_reverse(zone: &Name) -> bool {

@@ -11,6 +11,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
 pub use self::blocks::Blocks;
+#[cfg(feature = "cli")]
+pub use self::blocks::Forward;
 use self::blocks::{Block, Fit};
 use self::syntax::Item;
 use crate::dns::name::{Name, outermost_plain};

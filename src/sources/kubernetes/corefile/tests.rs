@@ -117,7 +117,8 @@ fn a_block_that_was_set_aside_comes_back_only_at_the_end() {
 
 #[test]
 fn an_imported_block_has_the_port_of_the_corefile_and_none_of_its_zones() {
-    let corefile = ".:8053 {\n import custom/*.override\n}\nnip.io:8053 {\n}\nimport custom/*.server";
+    let corefile =
+        ".:8053 {\n import custom/*.override\n}\nnip.io:8053 {\n}\nimport custom/*.server";
     let main = Data::from([(MAIN_KEY.into(), corefile.into())]);
     let own = Data::from([("a.override".into(), "rewrite name a.corp b".into())]);
     let (data, left_out) = with_zonelet(&own, Some(&main), &names("lab.test nip.io corp"), SERVER);

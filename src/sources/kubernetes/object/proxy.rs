@@ -49,7 +49,8 @@ impl Proxy {
         }
         NAME_LABELS.into_iter().flat_map(both).find_map(|name| {
             // Contour's quickstart says no more than that, and not every Envoy is a controller.
-            let name = if (namespace, name) == ("projectcontour", "envoy") { "contour" } else { name };
+            let name =
+                if (namespace, name) == ("projectcontour", "envoy") { "contour" } else { name };
             CONTROLLERS.iter().find(|(known, _)| *known == name).map(|(_, it)| Self::Shared(it))
         })
     }
