@@ -173,4 +173,15 @@ fn install_knows_beforehand_what_pods_will_lack() {
     let map = map.with("metadata.name", Value::from("node-local-dns"));
     cluster.apply(&map.with("metadata.namespace", "kube-system".into()));
     assert_contains(&dry_run(), "node-local-dns asks its upstream over TCP");
+
+    // Release 0.2.0 wrote `node` where it found no controller. Anyone else means it.
+    let mut helm = Command::new(program("helm"));
+    helm.env("KUBECONFIG", cluster.kubeconfig()).env("HOME", env!("CARGO_TARGET_TMPDIR"));
+    helm.args(["install", "zonelet", "--namespace=zonelet", "--create-namespace"]);
+    succeed(helm.arg(repository("deploy/chart")).arg("--set=kubernetes.fallbackAddresses={node}"));
+    assert_contains(&dry_run(), r#""fallbackAddresses":["node"]"#);
+    let old = ".:53 {\n}\n# BEGIN zonelet: changes up to END are undone\n\
+               nip.io:53 {\n forward . 10.96.0.53:53\n}\n# END zonelet\n";
+    cluster.patch(&apply("plain")[0], &serde_json::json!({"data": {"Corefile": old}}));
+    assert_contains(&dry_run(), r#""fallbackAddresses":["ingress-controller"]"#);
 }

@@ -83,6 +83,10 @@ fn only_admitted_zones_reach_zonelet_however_the_node_asks() {
     // Nothing listens at these, as if they were a stub or a server of the other family.
     for server in ["127.0.0.53", "::1"] {
         assert_eq!(network.dig(&format!("@{server} db.corp")), "10.0.0.2");
+        assert_contains(
+            &network.dig(&format!("+noshort +comments @{server} registry.test")),
+            "SERVFAIL",
+        );
     }
     zonelet.wait_for_log("many.lab.test");
     assert!(!zonelet.log().contains("private"), "{}", zonelet.log());

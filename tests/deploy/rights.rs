@@ -40,11 +40,17 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
         json!({"sources": ["dnsrecord"], "loadBalancerAddresses": balancer}),
         json!({"sources": ["ingress", "tlsroute"]}),
         json!({"sources": ["ingress"], "fallbackAddresses": ["node"], "localhostAddresses": ["service/a/b"]}),
+        json!({"sources": ["ingress"], "fallbackAddresses": ["ingress-controller"]}),
         json!({"dnsrecordClasses": ["garden"], "loadBalancerAddresses": balancer}),
         json!({"namespaces": ["default", "kube-public", "default"]}),
     ];
     let all = settings.map(|kubernetes| json!({"kubernetes": kubernetes}));
-    let others = [with_key, json!({"sign": ["nip.io"]}), json!({"coredns": "coredns-custom"})];
+    let others = [
+        with_key,
+        json!({"sign": ["nip.io"]}),
+        json!({"coredns": "coredns-custom"}),
+        json!({"coredns": "rke2-coredns-rke2-coredns"}),
+    ];
     for values in all.into_iter().chain(others) {
         let release = Release::apply(&cluster, "zonelet", &fresh_namespace(), &values);
         cluster.apply(&json!({

@@ -10,6 +10,7 @@ use crate::cli::release::{INSTANCE, Release, Replica};
 use crate::cli::remote::Remote;
 use crate::dns::name::{Name, outermost_plain};
 use crate::sources::kubernetes::corefile;
+use crate::text::diagnostic::Printable;
 
 /// Each takes a forwarded port and a round of its upstreams.
 const MAX_REPLICAS: usize = 20;
@@ -97,20 +98,27 @@ impl InCluster {
 }
 
 fn coredns(api: &Api, server: &Running, address: IpAddr) -> anyhow::Result<Finding> {
-    let mut corefiles = Vec::new();
-    for name in [corefile::MAIN, corefile::RKE2, corefile::CUSTOM] {
-        corefiles.extend(api.coredns_data(name)?.into_values());
+    let mut main = api.coredns_data(corefile::MAIN)?;
+    if main.is_empty() {
+        main = api.coredns_data(corefile::RKE2)?;
     }
+    let custom = api.coredns_data(corefile::CUSTOM)?;
+    let corefiles = Vec::from_iter(main.values().chain(custom.values()));
     anyhow::ensure!(!corefiles.is_empty(), "this cluster has no ConfigMap kube-system/coredns");
     let zones = outermost_plain(&server.zones());
     let is_sent = |zone: &Name| corefiles.iter().any(|it| corefile::forwards(it, zone, address));
     let hosts = |zones: &[Name]| Vec::from_iter(zones.iter().map(Name::host)).join(", ");
     let missed = Vec::from_iter(zones.iter().filter(|zone| !is_sent(zone)).cloned());
+    let (_, left_out) = corefile::with_zonelet(&main, Some(&custom), &missed, address);
+    let reasons = String::from_iter(left_out.keys().map(|why| format!("; {}", Printable(why))));
     Ok(match missed.is_empty() {
         true => Finding::ok("coredns", format!("it sends {} to {address}", hosts(&zones))),
         false => Finding::warning(
             "coredns",
-            format!("it does not send {} to {address}, so pods do not ask zonelet", hosts(&missed)),
+            format!(
+                "it does not send {} to {address}, so pods do not ask zonelet{reasons}",
+                hosts(&missed)
+            ),
             resolver::Target::new(SocketAddr::new(address, 53), &missed)
                 .coredns_fix(&server.status.site, &api.kubectl("kube-system")),
         ),

@@ -16,7 +16,8 @@ use crate::sources::kubernetes::corefile::{
 
 /// The names of CoreDNS's ConfigMap and Deployment, and of its Service.
 const INSTALLS: [(&str, &str); 2] = [(MAIN, "kube-dns"), (RKE2, RKE2)];
-/// Setting it on the pod template restarts the pods, and so does taking it off again.
+/// Setting it on the pod template restarts the pods, and so does taking it off again. It holds the
+/// server and the zones of the block that they have read, so a run that broke off is made up for.
 const RESTARTED: &str = "zonelet/restarted-at";
 /// A leader that was killed holds its Lease for 10 s.
 const WRITE_PATIENCE: Duration = Duration::from_secs(25);
@@ -137,13 +138,17 @@ impl CoreDns {
             return Ok(());
         }
         let place = format!("kube-system/{}", self.config_map);
-        let sends_zone = |data: &Data| {
-            let mut texts = data.values().chain(self.other.values());
-            texts.any(|text| corefile::forwards(text, zone, server) && !is_outdated(text))
-        };
+        let sends_zone = |text: &String| corefile::forwards(text, zone, server);
+        let others = corefile::without_block(&self.found);
+        if others.values().chain(self.other.values()).any(sends_zone) {
+            return Ok(());
+        }
+        let mut zones = Vec::new();
         let start = Instant::now();
         steps.wait(&format!("{place} sends {} to zonelet", zone.host()), || {
-            if sends_zone(&api.coredns_data(self.config_map)?) {
+            let data = api.coredns_data(self.config_map)?;
+            if let Some(text) = data.values().find(|it| sends_zone(it) && !is_outdated(it)) {
+                zones = corefile::own_zones(text);
                 return Ok(Progress::Done);
             }
             anyhow::ensure!(
@@ -154,16 +159,26 @@ impl CoreDns {
             );
             Ok(Progress::Pending("not yet".into()))
         })?;
-        if sends_zone(&self.found) {
+        let deployment = api.get(&deployment_path(self.deployment))?;
+        let mark = text(&deployment["spec"]["template"]["metadata"]["annotations"][RESTARTED]);
+        let mut read = mark.split(' ');
+        if read.next() == Some(&server.to_string())
+            && read.any(|outer| outer.parse().is_ok_and(|outer| zone.is_within(&outer)))
+        {
             return Ok(());
         }
         let details = format!("zonelet keeps a block for its zones in {place}");
-        restart(steps, api, self.deployment, &details, jiff::Timestamp::now().to_string().into())
+        let mark = format!("{server} {}", Vec::from_iter(zones.iter().map(Name::host)).join(" "));
+        restart(steps, api, self.deployment, &details, mark.into())
+    }
+
+    /// Whether [`Self::take_up`] can have CoreDNS read a block at once.
+    pub fn can_restart(&self, api: &Api) -> anyhow::Result<bool> {
+        Ok(!api.get(&deployment_path(self.deployment))?.is_null())
     }
 }
 
-/// Whether the text has a block of release 0.2.0. CoreDNS's pods then hold a copy of a
-/// `resolv.conf` that names zonelet, and only a restart rids them of it.
+/// Whether the text has a block of release 0.2.0.
 fn is_outdated(text: &str) -> bool {
     let own = corefile::own_text(text);
     !own.is_empty() && !own.contains("policy sequential")

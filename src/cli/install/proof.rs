@@ -16,6 +16,8 @@ use crate::dns::name::Name;
 const LABEL: &str = "zonelet-lookup";
 /// All is in place by then, so a lookup waits only for kube-proxy and for caches.
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(20);
+/// For a CoreDNS that must find its new block by itself.
+const RELOAD_PATIENCE: Duration = Duration::from_secs(130);
 /// A node's pod runs by then, and reports at once.
 const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -37,7 +39,7 @@ pub fn in_cluster(
         let place = format!("on the node {node}");
         match routing {
             Routing::Routes(_) => {
-                places.push((place, on_node(lookup(values, name, address), node)))
+                places.push((place, on_node(lookup(values, name, address, LOOKUP_PATIENCE), node)))
             }
             Routing::Pending(why) | Routing::LeftOut(why) => {
                 tell("skip", &format!("{name} {place}: {why}"));
@@ -52,7 +54,9 @@ pub fn in_cluster(
             let why = "node-local-dns gives them only the zones that their node routes";
             tell("skip", &format!("{name} in pods: {why}"));
         } else {
-            places.insert(0, ("in a pod".into(), lookup(values, name, address)));
+            let patience =
+                if coredns.can_restart(api)? { LOOKUP_PATIENCE } else { RELOAD_PATIENCE };
+            places.insert(0, ("in a pod".into(), lookup(values, name, address, patience)));
         }
     }
     let run = fastrand::u16(..);
@@ -102,8 +106,8 @@ pub fn on_host(steps: &Steps, name: &str, address: IpAddr, hint: &str) -> anyhow
     })
 }
 
-fn lookup(values: &Value, name: &str, address: &str) -> Value {
-    let timeout = format!("--timeout={}s", LOOKUP_PATIENCE.as_secs());
+fn lookup(values: &Value, name: &str, address: &str, patience: Duration) -> Value {
+    let timeout = format!("--timeout={}s", patience.as_secs());
     let rtype = if address.contains(':') { "AAAA" } else { "A" };
     json!({
         "restartPolicy": "Never",

@@ -42,7 +42,7 @@ impl Relay {
         let is_ipv6 = self.zonelet.is_ipv6();
         let main = Redirect::new(is_ipv6, &zones).context(
             "its kernel refuses the redirect, which takes Linux 5.12 with nf_tables and nft_ct, \
-             and NET_ADMIN",
+             and NET_ADMIN, which a rootless node may lack",
         )?;
         let tested = timeout(TEST_PATIENCE, self.test(&main, first)).await.map_err(io::Error::from);
         tested.flatten().context("a redirected query gets lost, perhaps in its firewall")?;

@@ -121,6 +121,16 @@ pub fn own_text(text: &str) -> &str {
     own_block(text).map_or("", |own| &text[own])
 }
 
+/// The zones of zonelet's own block.
+pub fn own_zones(text: &str) -> Vec<Name> {
+    let blocks = syntax::items(own_text(text)).into_iter().flatten();
+    let words = blocks.flat_map(|item| match item {
+        Item::Block(words, _) => words,
+        Item::Import(_) => Vec::new(),
+    });
+    words.flat_map(syntax::Key::parse).flatten().map(|key| key.zone).collect()
+}
+
 /// Whether a block in this text sends `zone` to `server`.
 pub fn forwards(text: &str, zone: &Name, server: IpAddr) -> bool {
     syntax::items(text).into_iter().flatten().any(|item| match item {

@@ -78,7 +78,7 @@ fn a_bom_and_crlf_change_nothing() {
     let text = format!("\u{feff}{}", clean[MAIN_KEY].replace('\n', "\r\n"));
     let [clean, odd] = [clean, Data::from([(MAIN_KEY.into(), text)])]
         .map(|data| with_zonelet(&data, None, &names("nip.io a.nip.io ."), SERVER).0);
-    assert_eq!(keys(&clean[MAIN_KEY]), "nip.io:53 {");
+    assert_eq!(own_zones(&clean[MAIN_KEY]), names("nip.io"));
     assert_eq!(own_text(&odd[MAIN_KEY]), own_text(&clean[MAIN_KEY]));
 }
 
