@@ -8,8 +8,8 @@ use kube::config::Kubeconfig;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::cli::config::kubernetes::Section;
-use crate::cli::kubeconfig::Cluster;
+use crate::cli::installs;
+use crate::cli::kubeconfig::{self, Cluster};
 use crate::cli::program::quoted;
 use crate::sources::kubernetes::api::{self, Failure, NOT_FOUND};
 use crate::sources::kubernetes::corefile;
@@ -30,29 +30,32 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn has_kubeconfig() -> bool {
-        Kubeconfig::read().is_ok_and(|file| file.current_context.is_some_and(|it| !it.is_empty()))
+    pub fn current_context() -> Option<String> {
+        Kubeconfig::read().ok()?.current_context.filter(|context| !context.is_empty())
     }
 
     pub fn open(context: Option<String>) -> anyhow::Result<Self> {
         let no_cluster = "found no cluster; set KUBECONFIG or --context";
         let file = Kubeconfig::read().map_err(Failure::caused_by).context(no_cluster)?;
         let context = context.or(file.current_context).context(no_cluster)?;
-        let mut users = file.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
+        Self::open_in(&installs::kubeconfig(), context)
+    }
+
+    /// `paths` is a value for `KUBECONFIG`.
+    pub fn open_in(paths: &str, context: String) -> anyhow::Result<Self> {
+        let file = kubeconfig::read(paths);
+        let mut users =
+            file.iter().flat_map(|it| &it.auth_infos).filter_map(|it| it.auth_info.as_ref());
         let runs_programs = users.any(|user| user.exec.is_some());
         let runtime = crate::cli::runtime()?;
         let Cluster { connection, server, origin, .. } =
-            runtime.block_on(Cluster::open_all(&Section::of_context(&context)))?.remove(0);
+            runtime.block_on(Cluster::of_context(file, paths, &context))?;
         Ok(Self { context, server, runs_programs, runtime, client: connection.client, origin })
     }
 
     pub fn check_reach(&self) -> anyhow::Result<()> {
         let probe = self.runtime.block_on(api::probe(&self.client, FIRST_CONTACT));
         probe.with_context(|| format!("no cluster at {}", self.server))
-    }
-
-    pub fn looks_local(&self) -> bool {
-        self.why_not_local().is_none()
     }
 
     /// Completes "the cluster may not be yours alone, as".

@@ -35,7 +35,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let (name, rtype) = args.question.read()?;
-    let explanation = args.place.find()?.remote.explain(&name, rtype)?;
+    let explanation = args.place.find(Some(&name))?.remote.explain(&name, rtype)?;
     match args.json {
         true => say(serde_json::to_string_pretty(&explanation)?),
         false => say(explanation),

@@ -62,6 +62,16 @@ impl Cluster {
         Ok(clusters)
     }
 
+    /// One context of a kubeconfig that was read from `paths`.
+    pub async fn of_context(
+        file: Result<Kubeconfig, KubeconfigError>,
+        paths: &str,
+        context: &str,
+    ) -> anyhow::Result<Self> {
+        let settings = settings_of(file, Path::new(paths), Some(context.into())).await?;
+        Self::new(context.into(), settings, &Section::of_context(context), false).await
+    }
+
     async fn new(
         name: String,
         mut settings: kube::Config,
@@ -129,6 +139,12 @@ pub async fn add_sources(
         place.get_or_insert(Place::Cluster(connection));
     }
     Ok((builder, place))
+}
+
+/// Merges the files of a value for `KUBECONFIG`. Like kubectl, it passes over those that are missing.
+pub fn read(paths: &str) -> Result<Kubeconfig, KubeconfigError> {
+    let mut files = std::env::split_paths(paths).filter(|path| path.exists());
+    files.try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?))
 }
 
 /// For each context, or else the pod: its name, the client's settings, and whether it is the pod.

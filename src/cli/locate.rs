@@ -7,9 +7,12 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::config::{Config, Http};
+use super::installs::{HostServer, Install, Installs};
 #[cfg(feature = "kubernetes")]
 use super::release::Release;
 use super::remote::Remote;
+use super::route::zones::{current_routes, server_for};
+use crate::dns::name::Name;
 use crate::net::reachable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,9 +43,20 @@ pub struct Located {
     release: Option<Release>,
 }
 
+/// That of the current context, or else the first with a server on this host.
+pub fn usual_install(installs: &Installs) -> Option<&Install> {
+    #[cfg(feature = "kubernetes")]
+    if let Some(own) = super::api::Api::current_context().and_then(|it| installs.of_context(&it)) {
+        return Some(own);
+    }
+    installs.with_servers().first().map(|(_, install)| *install)
+}
+
 impl Place {
-    pub fn find(&self) -> anyhow::Result<Located> {
-        let http = self.http.map_or_else(|| self.config().map(|it| it.http), Ok)?.0;
+    /// Of this host's installed servers, it takes the one that the resolver asks for `name`.
+    pub fn find(&self, name: Option<&Name>) -> anyhow::Result<Located> {
+        let installed = self.installed(name)?.map(|server| Http(Some(server.http())));
+        let http = self.http.or(installed).map_or_else(|| self.config().map(|it| it.http), Ok)?.0;
         let is_up =
             |at: &SocketAddr| TcpStream::connect_timeout(&reachable(*at), CONNECT_TIMEOUT).is_ok();
         let is_named = self.http.is_some() || self.config.is_some();
@@ -59,9 +73,25 @@ impl Place {
     }
 
     /// Where the server answers DNS, unless it is known to be reached only by HTTP.
-    pub fn dns(&self) -> anyhow::Result<Option<SocketAddr>> {
+    pub fn dns(&self, name: &Name) -> anyhow::Result<Option<SocketAddr>> {
         let is_named = self.wants_cluster() || self.http.is_some_and(|http| http.0.is_some());
-        Ok(self.config()?.listen.first().filter(|_| !is_named).map(|it| reachable(it.0)))
+        let usual = self.config()?.listen.first().map(|it| reachable(it.0));
+        Ok(self.installed(Some(name))?.map(HostServer::dns).or(usual).filter(|_| !is_named))
+    }
+
+    fn installed(&self, name: Option<&Name>) -> anyhow::Result<Option<HostServer>> {
+        if self.http.is_some() || self.config.is_some() || self.wants_cluster() {
+            return Ok(None);
+        }
+        let installs = Installs::read()?;
+        let routed = name.and_then(|name| server_for(&current_routes(&installs), name));
+        let server = routed.or_else(|| usual_install(&installs)?.server);
+        if let Some(install) =
+            server.and_then(|it| installs.of_server(it)).filter(|_| installs.all.len() > 1)
+        {
+            super::complain(format_args!("asking the server for {}", install.label()));
+        }
+        Ok(server)
     }
 
     fn config(&self) -> anyhow::Result<Config> {

@@ -11,6 +11,7 @@ mod explain;
 mod import;
 #[cfg(feature = "kubernetes")]
 mod install;
+mod installs;
 #[cfg(feature = "kubernetes")]
 mod kubeconfig;
 mod locate;
@@ -26,6 +27,8 @@ mod reload;
 mod remote;
 mod route;
 mod serve;
+#[cfg(feature = "kubernetes")]
+mod status;
 mod trust_anchor;
 mod user_files;
 mod wait;
@@ -46,6 +49,9 @@ enum Command {
     #[cfg(feature = "kubernetes")]
     #[command(flatten)]
     Setup(install::Command),
+    /// Show what is installed, where each zone is routed, and whether that works
+    #[cfg(feature = "kubernetes")]
+    Status(status::Args),
     /// Run the server
     Serve(Flags),
     /// Validate the config, zone files and manifests that `serve` would read
@@ -161,6 +167,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         #[cfg(feature = "kubernetes")]
         Command::Setup(command) => return install::run(command),
+        #[cfg(feature = "kubernetes")]
+        Command::Status(args) => return status::run(&args),
         Command::Route(args) => {
             logging::start(&Default::default())?;
             runtime()?.block_on(route::run(&args))?;

@@ -19,7 +19,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    let server = args.place.find()?;
+    let server = args.place.find(None)?;
     server.remote.get::<Status>("/admin/status", &[])?;
     let url = format!("http://{}/", server.remote.address);
     say(&url);

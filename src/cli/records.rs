@@ -74,9 +74,9 @@ pub(super) struct FlushArgs {
 }
 
 impl Access {
-    fn open(&self) -> anyhow::Result<Located> {
+    fn open(&self, name: Option<&Name>) -> anyhow::Result<Located> {
         let key = self.key()?;
-        let mut server = self.place.find()?;
+        let mut server = self.place.find(name)?;
         server.remote.set_key(key);
         Ok(server)
     }
@@ -109,7 +109,8 @@ fn zone_path(remote: &Remote, name: &Name) -> anyhow::Result<String> {
 pub(super) fn set(args: &SetArgs) -> anyhow::Result<()> {
     let words: Vec<_> = args.words.iter().map(String::as_str).collect();
     let claims = Claim::from_words(&args.name, &words)?;
-    let (Located { remote, .. }, name, ttl) = (&args.access.open()?, &claims[0].0.name, args.ttl);
+    let (name, ttl) = (&claims[0].0.name, args.ttl);
+    let Located { remote, .. } = &args.access.open(Some(name))?;
     let (mut sets, mut lines) = (Vec::new(), Vec::new());
     for Claim(claim) in &claims {
         let rtype = claim.rtype.to_string();
@@ -127,7 +128,7 @@ pub(super) fn set(args: &SetArgs) -> anyhow::Result<()> {
 }
 
 pub(super) fn unset(UnsetArgs { name, rtype, access }: &UnsetArgs) -> anyhow::Result<()> {
-    let Located { remote, .. } = &access.open()?;
+    let Located { remote, .. } = &access.open(Some(name))?;
     let path = zone_path(remote, name)?;
     let zone: Value = remote.get(&path, &[("rrset_name", &name.to_string())])?;
     let sets =
@@ -153,7 +154,7 @@ pub(super) fn unset(UnsetArgs { name, rtype, access }: &UnsetArgs) -> anyhow::Re
 
 pub(super) fn list(args: &ListArgs) -> anyhow::Result<()> {
     let top = args.zone.clone().unwrap_or_else(Name::root).to_string();
-    let (mut server, query) = (args.access.place.find()?, [("zone", &*top)]);
+    let (mut server, query) = (args.access.place.find(args.zone.as_ref())?, [("zone", &*top)]);
     // Only on loopback is no key needed.
     let records: Vec<Listed> = match (server.remote.get("/admin/list", &query), args.access.key()) {
         (Err(_), Ok(key)) => {
@@ -174,7 +175,7 @@ pub(super) fn list(args: &ListArgs) -> anyhow::Result<()> {
 
 pub(super) fn flush(FlushArgs { name, access }: &FlushArgs) -> anyhow::Result<()> {
     let top = name.clone().unwrap_or_else(Name::root).to_string();
-    let flushed: Value = access.open()?.remote.put(FLUSH, &[("domain", &top)])?;
+    let flushed: Value = access.open(None)?.remote.put(FLUSH, &[("domain", &top)])?;
     let answers = serde_json::from_value(flushed["count"].clone())?;
     say(format_args!("forgot {}", count(answers, "answer")));
     Ok(())

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::api::{Api, each, text};
-use super::install;
+use super::installs;
 use crate::sources::kubernetes::api::{self, FORBIDDEN};
 
 const SELECTOR: &str = "app.kubernetes.io/name=zonelet";
@@ -33,15 +33,19 @@ pub struct Replica {
 impl Release {
     /// `None` if there is no kubeconfig, or the cluster runs no zonelet.
     pub fn find(context: Option<String>, namespace: Option<&str>) -> anyhow::Result<Option<Self>> {
-        if context.is_none() && !Api::has_kubeconfig() {
+        if context.is_none() && Api::current_context().is_none() {
             return Ok(None);
         }
         let api = Api::open(context)?;
         api.check_reach()?;
+        Self::in_cluster(api, namespace)
+    }
+
+    pub fn in_cluster(api: Api, namespace: Option<&str>) -> anyhow::Result<Option<Self>> {
         let replicas = api.runtime.block_on(async {
             match replicas(&api.client, namespace).await {
                 Err(failure) if failure.code == FORBIDDEN && namespace.is_none() => {
-                    replicas(&api.client, Some(install::NAME)).await
+                    replicas(&api.client, Some(installs::NAME)).await
                 }
                 listed => listed,
             }
@@ -88,7 +92,7 @@ async fn replicas(
     let pods: Value = api::within(api::TIMEOUT, client.request(request)).await?;
     let mut all = Vec::from_iter(each(&pods["items"]).filter_map(Replica::of));
     all.sort_by_key(|it| {
-        (it.namespace != install::NAME, it.namespace.clone(), it.instance.clone(), !it.is_ready)
+        (it.namespace != installs::NAME, it.namespace.clone(), it.instance.clone(), !it.is_ready)
     });
     Ok(all)
 }

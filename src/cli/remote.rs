@@ -29,14 +29,6 @@ pub(super) struct Remote {
     pub patience: Duration,
 }
 
-pub(super) fn get<T: DeserializeOwned>(
-    server: SocketAddr,
-    path: &str,
-    query: &[(&str, &str)],
-) -> anyhow::Result<T> {
-    Remote::new(server).get(path, query)
-}
-
 impl Remote {
     pub fn new(server: SocketAddr) -> Self {
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);

@@ -78,7 +78,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         name: &name,
         rtype,
         runtime: super::runtime()?,
-        dns: args.server.map_or_else(|| args.place.dns(), |server| Ok(Some(server.0)))?,
+        dns: args.server.map_or_else(|| args.place.dns(&name), |server| Ok(Some(server.0)))?,
         place: args.server.is_none().then_some(&args.place),
         located: Err(anyhow!("no zonelet was found")),
         locate_at: Instant::now(),
@@ -134,7 +134,8 @@ impl Asker<'_> {
 
     fn by_http(&mut self, place: &Place, patience: Duration) -> anyhow::Result<Reply> {
         if self.located.is_err() && Instant::now() >= self.locate_at {
-            (self.located, self.locate_at) = (place.find(), Instant::now() + LOCATE_EVERY);
+            (self.located, self.locate_at) =
+                (place.find(Some(self.name)), Instant::now() + LOCATE_EVERY);
         }
         let remote = &mut self.located.as_mut().map_err(|why| anyhow!("{why:#}"))?.remote;
         remote.patience = patience;

@@ -7,6 +7,7 @@ mod corefile;
 mod faults;
 mod gateway;
 mod ingress;
+mod install;
 mod lab;
 mod library;
 mod load_balancer;

@@ -9,15 +9,25 @@ const IN_POD: &str = "kubectl -n zonelet exec daemonset/zonelet -- /zonelet";
 
 #[test]
 #[ignore = "needs kubelets"]
-fn the_doctor_finds_an_install_healthy() {
+fn the_doctor_finds_an_install_healthy_and_each_fault_once() {
     let lab = &Lab::start(2);
     lab.use_resolved();
     lab.add_ingress("login.127.0.0.1.nip.io");
     lab.install("");
+    let ingress = "zonelet doctor | grep -c '^warning ingress.*127.0.0.1, where neither'";
+    lab.wait_for(Laptop, ingress, "1");
+    lab.sh("sudo busybox httpd -p 127.0.0.1:80");
     lab.wait_for(Laptop, "zonelet doctor | sed /^ok/d; echo done", "done");
     let said = lab.sh("zonelet doctor");
     println!("{said}");
-    for part in ["this host's resolver reaches", "it sends", "2 ready endpoints", "2 of 2 answer"] {
+    for part in [
+        "this host's resolver reaches",
+        "it sends",
+        "2 ready endpoints",
+        "2 of 2 answer",
+        "node1, node2: ",
+        "takes connections",
+    ] {
         assert_contains(&said, part);
     }
     // The host's own server has another answer.
@@ -26,6 +36,31 @@ fn the_doctor_finds_an_install_healthy() {
         &lab.sh("zonelet explain login.127.0.0.1.nip.io --in-cluster"),
         "localhost address",
     );
+    let status = lab.sh("zonelet status");
+    println!("{status}");
+    assert_contains(&status, "  lab.test  routed    routed    routed\n");
+
+    for (fault, cause, mend) in [
+        (
+            "sudo systemctl stop zonelet-route",
+            "zonelet-route does not run",
+            "sudo systemctl start zonelet-route",
+        ),
+        (
+            "sudo ip route add unreachable 172.18.0.2; systemctl --user restart zonelet",
+            "no cluster at",
+            ":",
+        ),
+    ] {
+        lab.sh(fault);
+        lab.wait_for(Laptop, "zonelet doctor | grep -c ^PROBLEM", "1");
+        for command in ["zonelet doctor", "zonelet status"] {
+            let ran = lab.try_in(Laptop, command);
+            assert_eq!(ran.code, Some(1));
+            assert_contains(&ran.stdout, cause);
+        }
+        lab.sh(mend);
+    }
 }
 
 /// No server runs on the laptop, and CoreDNS is left alone.

@@ -38,9 +38,12 @@ fn nothing_changes_without_a_yes() {
     let before = lab.state();
     let dry = lab.try_install("--dry-run");
     assert_eq!(dry.code, Some(0), "{dry:?}");
-    for change in
-        ["name: \"zonelet-node\"", "restart CoreDNS", "sudo tee /etc/systemd/system/zonelet-route"]
-    {
+    for change in [
+        "no ingress controller",
+        "name: \"zonelet-node\"",
+        "restart CoreDNS",
+        "sudo tee /etc/systemd/system/zonelet-route",
+    ] {
         assert_contains(&dry.stdout, change);
     }
     assert_contains(&lab.sh("zonelet install --dry-run"), "load the image yourself");
@@ -54,16 +57,33 @@ fn nothing_changes_without_a_yes() {
 
 #[test]
 #[ignore = "needs kubelets"]
-fn a_failure_says_what_is_done() {
+fn a_wrong_image_is_taken_back() {
     let lab = &Lab::start(1);
-    lab.use_resolved();
-    // The name is one that the laptop's upstream denies.
-    let ran = lab.try_in(Laptop, "zonelet install --yes --image registry.invalid/zonelet:1");
-    assert_eq!(ran.code, Some(1));
-    for part in ["These steps are done", "install the Helm release", "another with --image"] {
-        assert_contains(&ran.stderr, part);
-    }
-    lab.install("");
+    let before = lab.state();
+    let fails = || {
+        // The name is one that the laptop's upstream denies.
+        let ran = lab
+            .try_in(Laptop, "timeout 100 zonelet install --yes --image registry.invalid/zonelet:1");
+        assert_eq!(ran.code, Some(1));
+        assert_contains(&ran.stderr, "another with --image");
+        assert!(ran.stdout.ends_with("nothing was changed\n"), "{}", ran.stdout);
+    };
+    fails();
+    assert_eq!(lab.state(), before);
+
+    lab.install("--only cluster --set drainSeconds=1");
+    let images = "kubectl -n zonelet get daemonsets -o jsonpath={..image}";
+    fails();
+    assert_eq!(lab.sh(images), format!("{IMAGE} {IMAGE}"));
+
+    lab.begin("Helm is killed");
+    lab.sh("helm upgrade zonelet deploy/chart -n zonelet --reuse-values --set image.repository=registry.invalid/a \
+            --wait >/dev/null 2>&1 &
+        timeout 60 sh -c 'until kubectl -n zonelet get pods -o jsonpath={..image} | grep -q invalid; do sleep 0.3; done'
+        kill -KILL $!");
+    assert_contains(&lab.sh("helm status zonelet -n zonelet"), "pending-upgrade");
+    assert_contains(&lab.sh("zonelet install --yes --only cluster"), "ns.lab.test is ");
+    assert_eq!(lab.sh(images), format!("{IMAGE} {IMAGE}"));
 }
 
 #[test]
@@ -72,7 +92,8 @@ fn names_work_everywhere() {
     let lab = &Lab::start(2);
     add_ingress_controller(lab, "node2");
     lab.use_resolved();
-    let said = lab.install("");
+    let said = lab.install("--set drainSeconds=1");
+    assert_contains(&said, "the ingress controller service/default/traefik");
     for place in ["in a pod", "on the node node1", "on the node node2", "on this host"] {
         assert!(said.lines().any(|it| it.starts_with("ok") && it.ends_with(place)), "{place}");
     }
@@ -114,7 +135,7 @@ fn names_work_everywhere() {
 fn a_second_run_changes_nothing() {
     let lab = &Lab::start(1);
     lab.use_resolved();
-    lab.install("");
+    lab.install("--set drainSeconds=1");
     let running =
         "kubectl -n zonelet get secrets -o name; kubectl get pods -A -o name | grep -v lookup
         systemctl show -p MainPID zonelet-route; systemctl --user show -p MainPID zonelet";
@@ -130,7 +151,7 @@ fn writes_and_later_zones_reach_both_sides() {
     lab.use_resolved();
     // By default CoreDNS looks at its config every 30 s.
     lab.sh("kubectl -n kube-system get configmap coredns -o yaml | sed 's/ reload$/ reload 2s 1s/' | kubectl replace -f -");
-    lab.install("");
+    lab.install("--set drainSeconds=1");
     lab.sh(&format!(
         r#"curl -fsS -H "X-API-Key: $(cat .config/zonelet/api-key)" 127.0.0.1:8053/{API_ZONE}"#
     ));
@@ -166,6 +187,13 @@ fn writes_and_later_zones_reach_both_sides() {
             "1",
         );
     }
+
+    lab.begin("one zone goes");
+    lab.sh("zonelet uninstall --zone lab.test --yes");
+    for place in lab.everywhere() {
+        lab.resolves(place, "set.lab.test", "");
+        lab.resolves(place, "db.api.test", "192.0.2.7");
+    }
 }
 
 #[test]
@@ -175,7 +203,7 @@ fn uninstall_restores_everything() {
     lab.add_dns_record();
     lab.use_resolved();
     let before = lab.state();
-    lab.install("");
+    lab.install("--set drainSeconds=1");
     lab.sh("zonelet set new.lab.test 192.0.2.8");
     lab.wait_for(Laptop, FINALIZERS, "extensions.gardener.cloud/dnsrecord");
     let installed = lab.state();
@@ -198,18 +226,18 @@ fn uninstall_restores_everything() {
 
 #[test]
 #[ignore = "needs kubelets"]
-fn written_records_come_back() {
+fn written_records_come_back_and_a_deleted_namespace_leaves_nothing() {
     let lab = &Lab::start(1);
     let before = lab.state();
-    lab.install("--only cluster");
+    lab.install("--only cluster --set drainSeconds=1");
     let api = lab.service_address("zonelet", "zonelet-api");
     let key = lab.sh("cat .config/zonelet/api-key");
     lab.run_in(Node(1), &format!("curl -fsS -H 'X-API-Key: {}' {api}:8081/{API_ZONE}", key.trim()));
     lab.sh("zonelet set new.lab.test 192.0.2.8; zonelet uninstall --only cluster --yes");
-    lab.install("--only cluster");
+    lab.install("--only cluster --set drainSeconds=1");
     lab.resolves(Pod, "new.lab.test", "192.0.2.8");
     lab.resolves(Pod, "db.api.test", "192.0.2.7");
-    lab.sh("zonelet uninstall --only cluster --yes");
+    lab.sh("kubectl delete namespace zonelet --timeout 120s; zonelet uninstall --yes");
     assert_eq!(lab.state(), before);
 }
 

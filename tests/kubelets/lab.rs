@@ -192,9 +192,9 @@ impl Lab {
         let cluster = "kubectl -n kube-system get configmaps -o custom-columns=:metadata.name
             kubectl -n kube-system get configmap coredns -o jsonpath={.data}
             kubectl -n kube-system get deployment coredns -o jsonpath={.spec}
-            kubectl get clusterroles,roles -A -o name";
-        let laptop = "ip -br link
-            sudo find /etc/systemd /etc/dnsmasq.d /usr/local/lib/zonelet* /var/lib/dev 2>&1 |
+            kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o name";
+        let laptop = "ip -br link; cat /etc/resolv.conf
+            sudo find /etc/systemd /etc/dnsmasq.d /usr/local/sbin /var/run/zonelet* /var/lib/dev 2>&1 |
                 grep -v -e /.kube -e /.cache/helm -e '/.cache$' | sort";
         let nodes = (1..=self.nodes).map(|it| self.run_in(Place::Node(it), "cat /etc/resolv.conf"));
         let cluster = if self.nodes > 0 { self.sh(cluster) } else { String::new() };

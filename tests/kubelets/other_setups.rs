@@ -30,7 +30,7 @@ END"#,
         lab.path("node1/containerd.sock").display()
     ));
     let before = lab.state();
-    let said = lab.sh("zonelet install --zone lab.test </dev/null");
+    let said = lab.sh("echo y | zonelet install --zone lab.test");
     println!("{said}");
     assert_contains(&said, "as the image zonelet:local-");
     assert_contains(&said, "kube-system/coredns-custom sends lab.test");
@@ -56,7 +56,7 @@ END"#,
     lab.resolves(Pod, "shop.lab.test", "172.18.0.2");
 
     // The cluster still needs the API key.
-    lab.sh("zonelet uninstall --only host </dev/null; test -s .config/zonelet/api-key");
+    lab.sh("zonelet uninstall --only host --yes; test -s .config/zonelet/api-key");
     lab.sh("zonelet uninstall </dev/null; test ! -e .config/zonelet/api-key");
     assert_eq!(lab.state(), before);
     lab.resolves(Laptop, "10.0.0.1.nip.io", "");

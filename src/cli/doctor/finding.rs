@@ -1,5 +1,8 @@
 //! One result of `zonelet doctor`.
 
+use crate::cli::say;
+use crate::text::diagnostic::Printable;
+
 /// How a check came out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,5 +57,18 @@ impl Finding {
         fix: impl Into<String>,
     ) -> Self {
         Self { level: Level::Problem, ..Self::warning(check, message, fix) }
+    }
+
+    pub fn print(&self) {
+        let level = match self.level {
+            Level::Ok => "ok",
+            Level::Skipped => "skipped",
+            Level::Warning => "warning",
+            Level::Problem => "PROBLEM",
+        };
+        say(format_args!("{level:<8}{:<10}{}", self.check, Printable(&self.message)));
+        for line in self.fix.iter().flat_map(|fix| fix.lines()) {
+            say(format_args!("{:<10}{}", "", Printable(line)));
+        }
     }
 }

@@ -2,9 +2,13 @@
 
 #[cfg(feature = "kubernetes")]
 mod access;
-mod finding;
+pub mod finding;
 #[cfg(feature = "kubernetes")]
 mod in_cluster;
+#[cfg(feature = "kubernetes")]
+mod ingress;
+#[cfg(feature = "kubernetes")]
+pub mod installed;
 mod resolver;
 #[cfg(feature = "kubernetes")]
 mod rights;
@@ -20,10 +24,10 @@ use self::server::Running;
 #[cfg(feature = "kubernetes")]
 use super::config::Config;
 use super::config::{Address, DEFAULT_DNS, Flags};
+use super::installs::{Install, Installs};
 use super::remote::Remote;
 use super::say;
 use crate::net::reachable;
-use crate::text::diagnostic::Printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -52,6 +56,19 @@ impl Args {
         false
     }
 
+    /// The install of the context that is meant, unless the flags name a server.
+    fn install<'a>(&self, installs: &'a Installs) -> Option<&'a Install> {
+        let names_server = self.flags.http.is_some() || self.flags.config.is_some();
+        #[cfg(feature = "kubernetes")]
+        if let Some(context) = self.flags.cluster.contexts.iter().flatten().next() {
+            return installs
+                .of_context(context)
+                .filter(|_| !names_server && !self.skips_this_machine());
+        }
+        super::locate::usual_install(installs)
+            .filter(|_| !names_server && !self.skips_this_machine())
+    }
+
     /// With `--http`, only that server is meant.
     #[cfg(feature = "kubernetes")]
     fn find_in_cluster(&self, config: &Config) -> anyhow::Result<Option<InCluster>> {
@@ -70,7 +87,12 @@ impl Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let loaded = args.flags.load()?;
     let (config, here) = (&loaded.config, loaded.config.site());
-    let http = config.http.0.filter(|_| !args.skips_this_machine());
+    let installs = Installs::read()?;
+    let install = args.install(&installs);
+    let http = install
+        .and_then(|it| Some(it.server?.http()))
+        .or(config.http.0)
+        .filter(|_| !args.skips_this_machine());
     let (local, unreached) = match http.map(|http| Running::ask(Remote::new(http))).transpose() {
         Ok(local) => (local, None),
         Err(why) => (None, Some(why)),
@@ -104,23 +126,41 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
 
     let runtime = super::runtime()?;
-    let mut findings = target.check(running, &here);
+    let is_routed_here = install.is_some_and(|install| install.server.is_some());
+    let mut findings = if is_routed_here { Vec::new() } else { target.check(running, &here) };
     if let Some(local) = &local {
         findings.extend(local.check());
         // Through a forwarded port, the addresses that a pod listens on mean nothing here.
         let dns = given.or((here.is_pod || !local.status.site.is_pod).then_some(listen));
         findings.extend(dns.map(|dns| runtime.block_on(local.check_port(dns))));
-    } else if replica.is_none() && !args.skips_this_machine() {
+    } else if replica.is_none() && install.is_none() && !args.skips_this_machine() {
         findings.extend(server::not_running(config, unreached));
     }
     #[cfg(feature = "kubernetes")]
     findings.extend(check_cluster(&runtime, config, &in_cluster));
+    #[cfg(feature = "kubernetes")]
+    if let Some(install) = install {
+        let survey = installed::Survey::of(&installs, install);
+        let is_told = |check| survey.findings.iter().any(|finding| finding.check == check);
+        findings.retain(|finding| match finding.check {
+            "server" | "sources" | "cluster" => !survey.has_lost_cluster,
+            "coredns" => !is_told("coredns"),
+            "service" => !is_told("replicas"),
+            _ => true,
+        });
+        findings.splice(..0, survey.findings);
+        if let (Some(cluster), Some(local), false) =
+            (&install.cluster, &local, survey.has_lost_cluster)
+        {
+            findings.extend(ingress::check(cluster, &local.remote));
+        }
+    }
 
     let ok = findings.iter().all(|finding| finding.level != Level::Problem);
     if args.json {
         say(serde_json::to_string_pretty(&serde_json::json!({ "ok": ok, "findings": findings }))?);
     } else {
-        findings.iter().for_each(print);
+        findings.iter().for_each(Finding::print);
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -142,17 +182,4 @@ fn check_cluster(
         findings.push(Finding::skipped("cluster", why.unwrap_or(otherwise.into())));
     }
     findings
-}
-
-fn print(finding: &Finding) {
-    let level = match finding.level {
-        Level::Ok => "ok",
-        Level::Skipped => "skipped",
-        Level::Warning => "warning",
-        Level::Problem => "PROBLEM",
-    };
-    say(format_args!("{level:<8}{:<10}{}", finding.check, Printable(&finding.message)));
-    for line in finding.fix.iter().flat_map(|fix| fix.lines()) {
-        say(format_args!("{:<10}{}", "", Printable(line)));
-    }
 }

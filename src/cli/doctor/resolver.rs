@@ -1,19 +1,16 @@
 //! Whether the resolver here reaches zonelet, and the lines that make it.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
 
 use super::finding::Finding;
 use super::server::Running;
+use crate::cli::installs::HostServer;
 use crate::cli::program::quoted;
-use crate::cli::remote::Remote;
-use crate::cli::route::{Resolver, dnsmasq_lines, macos_lines, resolved_commands};
+use crate::cli::route::zones::{Route, is_harmless};
+use crate::cli::route::{Resolver, dnsmasq_lines, macos_lines, reaches, resolved_commands};
 use crate::dns::name::{self, Name};
-use crate::dns::record_type::RecordType;
 use crate::sources::site::Site;
 
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(8);
 /// How many zones are looked up.
 const MAX_ZONES: usize = 8;
 
@@ -45,9 +42,10 @@ impl Target {
                 let with_sudo = |line: &String| {
                     format!("sudo {}", Vec::from_iter(line.split(' ').map(quoted)).join(" "))
                 };
-                Vec::from_iter(resolved_commands(&zones, server).iter().map(with_sudo)).join("\n")
+                let route = Route { server: HostServer(0), dns: server, zones: self.zones.clone() };
+                Vec::from_iter(resolved_commands(&route).iter().map(with_sudo)).join("\n")
             }
-            Kind::Dnsmasq => dnsmasq_lines(&zones, server).trim_end().into(),
+            Kind::Dnsmasq => dnsmasq_lines(&self.zones, server).trim_end().into(),
             Kind::Macos => {
                 let text = macos_lines(server).replace('\n', "\\n");
                 let write = |zone| format!("\nprintf '{text}' | sudo tee /etc/resolver/{zone}");
@@ -82,18 +80,13 @@ impl Target {
             return vec![Finding::warning("resolver", message, fix)];
         };
         let (mut reached, mut missed) = (Vec::new(), Vec::new());
-        let lookups = Vec::from_iter(
-            self.zones
-                .iter()
-                .take(MAX_ZONES)
-                .filter_map(|zone| Some((zone.host(), look_up(&running.remote, zone)?))),
-        );
-        let deadline = Instant::now() + LOOKUP_TIMEOUT;
-        for (zone, lookup) in lookups {
-            let agrees = lookup.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        let zones = self.zones.iter().take(MAX_ZONES);
+        for (zone, agrees) in zones.clone().zip(reaches(zones.map(|zone| (&running.remote, zone))))
+        {
             match agrees {
-                Ok(true) => reached.push(zone),
-                _ => missed.push(zone),
+                Some(true) => reached.push(zone.host()),
+                Some(false) => missed.push(zone.host()),
+                None => {}
             }
         }
         let mut findings = Vec::new();
@@ -130,40 +123,24 @@ impl Target {
             )
         };
         let commands = match Resolver::of_this_host() {
-            Some(Resolver::Macos) => self.snippet(Kind::Macos),
-            Some(Resolver::SystemdResolved) => self.snippet(Kind::SystemdResolved),
-            Some(Resolver::NetworkManager) => {
+            Resolver::Macos => self.snippet(Kind::Macos),
+            Resolver::SystemdResolved => self.snippet(Kind::SystemdResolved),
+            Resolver::NetworkManager => {
                 install(Kind::Dnsmasq, "/etc/NetworkManager/dnsmasq.d", "NetworkManager")
             }
-            Some(Resolver::Dnsmasq) => install(Kind::Dnsmasq, "/etc/dnsmasq.d", "dnsmasq"),
-            None => {
-                "# /etc/resolv.conf cannot route single zones. Either run zonelet on port 53 with\n\
-                     # --forward and name it there, or install systemd-resolved or dnsmasq."
-                    .into()
+            Resolver::Dnsmasq => install(Kind::Dnsmasq, "/etc/dnsmasq.d", "dnsmasq"),
+            Resolver::ResolvConf => {
+                let zones = String::from_iter(
+                    self.zones
+                        .iter()
+                        .filter(|it| !is_harmless(it))
+                        .map(|it| format!(" --zone {}", it.host())),
+                );
+                format!("sudo zonelet route host resolv-conf --server {}{zones}", self.server)
             }
         };
         format!(
             "{commands}\n# `zonelet install` sets this up for good.\n# For others: zonelet doctor --snippet systemd-resolved|dnsmasq|macos|coredns"
         )
     }
-}
-
-/// Starts a lookup of `ns.<zone>`, which tells zonelet from the public nip.io as a spelled name
-/// would not. The channel says whether the resolver agrees with zonelet. `None` if zonelet gives no
-/// address.
-fn look_up(remote: &Remote, zone: &Name) -> Option<mpsc::Receiver<bool>> {
-    let (name, mut ours) = (zone.child("ns").ok()?, Vec::<IpAddr>::new());
-    for rtype in [RecordType::A, RecordType::AAAA] {
-        let explanation = remote.explain(&name, rtype).ok()?;
-        ours.extend(explanation.values().filter_map(|(_, value)| value.parse::<IpAddr>().ok()));
-    }
-    if ours.is_empty() {
-        return None;
-    }
-    let (sender, agrees) = mpsc::channel();
-    std::thread::spawn(move || {
-        let mut found = (name.to_string(), 0).to_socket_addrs().into_iter().flatten();
-        sender.send(found.any(|address| ours.contains(&address.ip())))
-    });
-    Some(agrees)
 }

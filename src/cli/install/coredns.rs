@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::steps::{Progress, Steps, tell};
+use super::steps::{Progress, Steps};
 use super::{NAME, own, rollout};
 use crate::cli::api::{Api, text};
 use crate::dns::name::Name;
@@ -82,6 +82,16 @@ impl CoreDns {
         })
     }
 
+    pub fn has_block(&self) -> bool {
+        self.found.values().any(|text| !corefile::own_text(text).is_empty())
+    }
+
+    /// Whether the config, as it was found, sends the zone to zonelet.
+    pub fn sends(&self, zone: &Name) -> bool {
+        let mut texts = self.found.values().chain(self.other.values());
+        texts.any(|text| corefile::forwards(text, zone, self.server))
+    }
+
     /// Why pods cannot be set up at all.
     pub fn left_out(&self) -> Option<&str> {
         self.left_out.as_deref()
@@ -133,8 +143,7 @@ impl CoreDns {
         zone: &Name,
         server: IpAddr,
     ) -> anyhow::Result<()> {
-        if let Some(why) = self.zone_left_out(zone) {
-            tell("skip", &format!("{} in pods: {why}", zone.host()));
+        if self.zone_left_out(zone).is_some() {
             return Ok(());
         }
         let place = format!("kube-system/{}", self.config_map);
@@ -184,6 +193,7 @@ fn is_outdated(text: &str) -> bool {
     !own.is_empty() && !own.contains("policy sequential")
 }
 
+/// The restart also drops a block that has just been removed.
 pub fn restore(steps: &mut Steps, api: &Api) -> anyhow::Result<()> {
     for (name, _) in INSTALLS {
         let deployment = api.get(&deployment_path(name))?;

@@ -1,16 +1,20 @@
-//! `zonelet follow`: `serve`, with the zones of the cluster's release. It keeps a copy of them, so
-//! that spelled names and zone files are served while the cluster is down.
+//! `zonelet follow`: `serve`, for as long as a cluster is in the kubeconfig, and with the zones of
+//! its release. It keeps a copy of those, so that spelled names and zone files are served while the
+//! cluster is down.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::Parser;
 use serde_json::{Value, json};
 use toml::Table;
 
 use super::own;
 use crate::cli::api::{Api, each, text};
 use crate::cli::config::Flags;
+use crate::cli::{installs, kubeconfig, serve, user_files};
 use crate::dns::name::Name;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -21,42 +25,73 @@ const SHARED: [&str; 6] = ["synthesize", "zones", "zone", "prefer", "records", "
 const SHARED_OF_KUBERNETES: [&str; 5] =
     ["sources", "namespaces", "selector", "ingress-classes", "dnsrecord-types"];
 
-#[derive(clap::Args)]
+#[derive(Parser)]
 pub struct Args {
-    /// The release's ConfigMap
-    config_map: String,
+    /// The release's ConfigMap, if there is a release
+    #[arg(requires = "folder")]
+    config_map: Option<String>,
     /// Where to keep the copy
-    folder: PathBuf,
+    folder: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub fn run(Args { config_map, folder, mut flags }: Args) -> anyhow::Result<()> {
-    let api = Api::open(flags.cluster.contexts.iter().flatten().next().cloned())?;
-    flags.cluster.records_namespace = Some(super::NAME.into());
-    fs::create_dir_all(folder.join(ZONE_FILES))?;
-    if !folder.join(CONFIG).exists() {
-        copy(&api, &config_map, &folder)?;
-    }
-    flags.config = Some(folder.join(CONFIG));
-    // A copy that does not load must not keep a mended one from being fetched.
-    let first =
-        flags.load().or_else(|_| copy(&api, &config_map, &folder).and_then(|()| flags.load()))?;
-    let watched = flags.clone();
-    std::thread::spawn(move || {
-        loop {
+    let context = flags.cluster.contexts.iter().flatten().next().cloned();
+    let (first_entry, opened) = (entry(&context), Api::open(context.clone()));
+    let Ok(api) = opened else {
+        restart_when(move || Api::open(context.clone()).is_ok());
+        return serve::run(without_cluster(&flags)?);
+    };
+    restart_when(move || entry(&context) != first_entry);
+    if let Some((config_map, folder)) = config_map.zip(folder) {
+        flags.cluster.records_namespace = Some(super::NAME.into());
+        flags.config = Some(folder.join(CONFIG));
+        fs::create_dir_all(folder.join(ZONE_FILES))?;
+        // The first copy, or a mended one.
+        if flags.load().is_err()
+            && (copy(&api, &config_map, &folder).is_err() || flags.load().is_err())
+        {
+            write(&folder.join(CONFIG), "")?;
+        }
+        let (first, watched) = (flags.load()?.fixed, flags.clone());
+        restart_when(move || {
             // The server already says when the cluster is out of reach.
             if let Err(error) = copy(&api, &config_map, &folder) {
                 tracing::debug!("the release's config cannot be copied: {error:#}");
             }
-            if watched.load().is_ok_and(|now| now.fixed != first.fixed) {
-                tracing::info!("exiting, to be started again with the release's new settings");
-                std::process::exit(0);
-            }
+            watched.load().is_ok_and(|now| now.fixed != first)
+        });
+    }
+    serve::run(flags)
+}
+
+/// The context's address and authority, which change when its cluster is made anew or deleted.
+fn entry(context: &Option<String>) -> Option<Value> {
+    let file = kubeconfig::read(&installs::kubeconfig()).ok()?;
+    let named = file.contexts.into_iter().find(|it| Some(&it.name) == context.as_ref())?.context?;
+    Some(json!(file.clusters.iter().find(|it| it.name == named.cluster)?))
+}
+
+/// Only spelled names, on the same ports.
+fn without_cluster(flags: &Flags) -> anyhow::Result<Flags> {
+    let config = flags.load()?.config;
+    let listen = config.listen_addresses().into_iter().map(|address| format!("--listen={address}"));
+    let http = config.http.0.map(|address| format!("--http={address}"));
+    Ok(Args::try_parse_from(["follow".into()].into_iter().chain(listen).chain(http))?.flags)
+}
+
+/// In place, as a service manager would leave a gap.
+fn restart_when(mut has_changed: impl FnMut() -> bool + Send + 'static) {
+    std::thread::spawn(move || {
+        while !has_changed() {
             std::thread::sleep(LOOK_EVERY);
         }
+        tracing::info!("starting again, with the cluster's new settings");
+        let mut words = std::env::args_os();
+        _ = std::process::Command::new(words.next().unwrap_or_default()).args(words).exec();
+        std::process::exit(1);
     });
-    crate::cli::serve::run(flags)
 }
 
 fn copy(api: &Api, config_map: &str, folder: &Path) -> anyhow::Result<()> {
@@ -111,12 +146,8 @@ fn for_host(mut config: Table, falling: &[Name]) -> Table {
 }
 
 fn write(path: &Path, content: &str) -> anyhow::Result<()> {
-    if !fs::read(path).is_ok_and(|old| old == content.as_bytes()) {
-        let new = path.with_file_name(".new");
-        fs::write(&new, content)?;
-        fs::rename(new, path)?;
-    }
-    Ok(())
+    let is_there = fs::read(path).is_ok_and(|old| old == content.as_bytes());
+    if is_there { Ok(()) } else { user_files::write(path, content) }
 }
 
 #[cfg(test)]

@@ -1,23 +1,21 @@
 //! The API key, which `zonelet set`, the host's server and the cluster's all hold.
 
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-
-use anyhow::Context as _;
 use data_encoding::{BASE64, HEXLOWER};
 use serde_json::json;
 
 use super::own;
-use super::service::remove_with_empty_folders;
 use super::steps::Steps;
 use crate::cli::api::Api;
-use crate::cli::user_files;
+use crate::cli::user_files::{self, remove_with_empty_folders};
 use crate::sources::written::api_key;
 
 pub const SECRET: &str = "zonelet-api-key";
 /// Tells a key that was made here from one of the user's, which `uninstall` leaves.
 const PREFIX: &str = "installed-";
+
+pub fn exists() -> bool {
+    user_files::api_key().is_ok_and(|path| path.exists())
+}
 
 /// Reads the key, or makes one.
 pub fn provide(steps: &mut Steps) -> anyhow::Result<String> {
@@ -29,9 +27,7 @@ pub fn provide(steps: &mut Steps) -> anyhow::Result<String> {
     getrandom::fill(&mut random)?;
     let key = format!("{PREFIX}{}", HEXLOWER.encode(&random));
     steps.change(&format!("write an API key to {}", path.display()), "", || {
-        fs::create_dir_all(path.parent().context("no folder")?)?;
-        let mut file = fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        Ok(writeln!(file, "{key}")?)
+        user_files::write(&path, &format!("{key}\n"))
     })?;
     Ok(key)
 }

@@ -21,7 +21,7 @@ pub struct NodeState {
 }
 
 /// A reason reads as in "the node is left out: REASON".
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Routing {
     /// These zones.
     Routes(Vec<String>),

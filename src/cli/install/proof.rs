@@ -1,6 +1,5 @@
 //! Really looks a name up, from each place.
 
-use std::net::{IpAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
@@ -48,8 +47,8 @@ pub fn in_cluster(
     }
     let (coredns, all_nodes_route) = (CoreDns::find(api)?, places.len() == nodes.len().max(1));
     let zone = name.parse::<Name>()?.parent().unwrap_or_else(Name::root);
-    // `take_up` has told of a zone that is left out.
-    if coredns.zone_left_out(&zone).is_none() {
+    // The plan has told of a zone that is left out.
+    if values["coredns"] != "" && coredns.zone_left_out(&zone).is_none() {
         if coredns.relies_on_nodes(&zone) && !all_nodes_route {
             let why = "node-local-dns gives them only the zones that their node routes";
             tell("skip", &format!("{name} in pods: {why}"));
@@ -93,17 +92,6 @@ fn settled(steps: &Steps, api: &Api) -> anyhow::Result<Vec<NodeState>> {
 /// Also takes those of a run that was interrupted.
 pub fn remove_pods(api: &Api) -> anyhow::Result<()> {
     api.delete(&own(&format!("pods?labelSelector={LABEL}&gracePeriodSeconds=0")))
-}
-
-pub fn on_host(steps: &Steps, name: &str, address: IpAddr, hint: &str) -> anyhow::Result<()> {
-    steps.wait(&format!("{name} is {address} on this host"), || {
-        let found = (format!("{name}."), 0).to_socket_addrs();
-        Ok(match found.map(|found| Vec::from_iter(found.map(|it| it.ip()))) {
-            Ok(found) if found.contains(&address) => Progress::Done,
-            Ok(found) => Progress::Pending(format!("it is {found:?}; see `{hint}`")),
-            Err(_) => Progress::Pending(format!("it is not found; see `{hint}`")),
-        })
-    })
 }
 
 fn lookup(values: &Value, name: &str, address: &str, patience: Duration) -> Value {

@@ -18,7 +18,9 @@ pub fn choose(
     coredns: &CoreDns,
     zones: &[Name],
 ) -> anyhow::Result<Value> {
-    values["coredns"] = if coredns.has_corefile { coredns.config_map } else { "" }.into();
+    if values["coredns"] != "" {
+        values["coredns"] = if coredns.has_corefile { coredns.config_map } else { "" }.into();
+    }
     default(&mut values["nodeResolver"], true.into());
     default(&mut values["api"]["secretName"], key::SECRET.into());
     default(&mut values["api"]["tsigKeys"], true.into());
