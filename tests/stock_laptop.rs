@@ -17,7 +17,7 @@ is() { [ "$(getent ahostsv4 "$1." | cut -d' ' -f1 | sort -u)" = "$2" ]; }
 "#;
 
 /// Each scenario's name, and its scripts for the first and the second boot.
-const SCENARIOS: [(&str, [&str; 2]); 3] = [
+const SCENARIOS: [(&str, [&str; 2]); 4] = [
     (
         "package",
         [
@@ -43,7 +43,7 @@ const SCENARIOS: [(&str, [&str; 2]); 3] = [
     (
         "install",
         [
-            "as_dev zonelet install --only host --zone lab.test --yes
+            "echo y | as_dev zonelet install --only host --zone lab.test
             as_dev zonelet set db.lab.test 192.0.2.7
             is db.lab.test 192.0.2.7
             is app.10.0.0.1.nip.io 10.0.0.1
@@ -53,6 +53,29 @@ const SCENARIOS: [(&str, [&str; 2]); 3] = [
             as_dev zonelet uninstall --only host --yes
             is db.lab.test ""
             [ -z "$(ip -br link | grep zonelet)" ]"#,
+        ],
+    ),
+    (
+        "plain",
+        [
+            "",
+            r#"systemctl mask --now systemd-resolved
+            rm /etc/resolv.conf
+            printf '[main]\ndns=default\n' >/etc/NetworkManager/conf.d/dns.conf
+            systemctl restart NetworkManager
+            nmcli connection add con-name wifi type dummy ifname wifi ip4 198.51.100.2/24 ipv4.dns 198.51.100.2
+            soon grep 198.51.100.2 /etc/resolv.conf
+            dnsmasq -C /dev/null -R --bind-interfaces -a 198.51.100.2 -A /example.com/192.0.2.1
+            dnsmasq -C /dev/null -R --bind-interfaces -a 192.0.2.2 -A /example.com/192.0.2.2 -x /run/other.pid
+            as_dev zonelet install --only host --yes
+            is 10.0.0.1.nip.io 10.0.0.1
+            is example.com 192.0.2.1
+            nmcli device modify wifi ipv4.dns 192.0.2.2
+            soon grep 192.0.2.2 /etc/resolv.conf
+            soon is 10.0.0.2.nip.io 10.0.0.2
+            soon is example.com 192.0.2.2
+            as_dev zonelet uninstall --yes
+            [ "$(grep -v '^#' /etc/resolv.conf)" = "nameserver 192.0.2.2" ]"#,
         ],
     ),
 ];
@@ -71,6 +94,7 @@ static OUTPUT: LazyLock<String> = LazyLock::new(|| {
     }
     let mut laptop = Command::new(repository("scripts/stock-laptop"));
     let ran = run(laptop.arg(folder.path()).args(["boot.0", "boot.1"]));
+    println!("{}", ran.stdout);
     ran.stdout + &ran.stderr
 });
 
@@ -97,4 +121,10 @@ fn the_doctors_commands_route_the_zones() {
 #[ignore = "needs qemu"]
 fn an_ordinary_user_installs_and_uninstalls() {
     assert_passed("install");
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn zonelet_stays_first_in_the_resolv_conf_of_network_manager() {
+    assert_passed("plain");
 }
