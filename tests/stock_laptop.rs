@@ -61,7 +61,7 @@ const SCENARIOS: [(&str, [&str; 2]); 4] = [
             "",
             r#"systemctl mask --now systemd-resolved
             rm /etc/resolv.conf
-            printf '[main]\ndns=default\n' >/etc/NetworkManager/conf.d/dns.conf
+            printf '[main]\ndns=default\nrc-manager=file\n' >/etc/NetworkManager/conf.d/dns.conf
             systemctl restart NetworkManager
             nmcli connection add con-name wifi type dummy ifname wifi ip4 198.51.100.2/24 ipv4.dns 198.51.100.2
             soon grep 198.51.100.2 /etc/resolv.conf
