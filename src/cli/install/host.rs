@@ -146,7 +146,11 @@ pub(super) fn apply(
         return Ok(());
     }
     let folder = ROOT_COPY.rsplit_once('/').unwrap_or_default().0;
-    let first: [&[&str]; 2] = [&["mkdir", "-p", folder], &["install", &binary, ROOT_COPY]];
+    let (make_folder, copy) = (["mkdir", "-p", folder], ["install", &binary, ROOT_COPY]);
+    let mut first = vec![&make_folder[..], &copy];
+    if Path::new(OLD_ROOT_FOLDER).exists() {
+        first.push(&["rm", "-r", OLD_ROOT_FOLDER]);
+    }
     router()?.install(steps, &router_program(&binary, after)?, &first)
 }
 

@@ -50,13 +50,20 @@ impl Manager for Launchd {
     }
 
     fn start(&self, service: &Service) -> Vec<Words> {
-        let bootstrap = words(&["launchctl", "bootstrap", &domain(service), &service.path()]);
-        bootout(service).into_iter().chain([bootstrap]).collect()
+        vec![words(&["launchctl", "bootstrap", &domain(service), &service.path()])]
+    }
+
+    /// `bootout` returns before the job is gone, and until then `bootstrap` fails.
+    fn stop(&self, service: &Service) -> Vec<Words> {
+        let job = job(service);
+        let wait =
+            format!("for _ in $(seq 150); do launchctl print {job} || break; sleep 0.2; done");
+        let bootout = words(&["sh", "-c", &format!("launchctl bootout {job} && {wait}")]);
+        Vec::from_iter(service.is_running().then_some(bootout))
     }
 
     fn remove(&self, service: &Service) -> Vec<Words> {
-        let remove = words(&["rm", "-f", &service.path(), &log_file(service)]);
-        bootout(service).into_iter().chain([remove]).collect()
+        vec![words(&["rm", "-f", &service.path(), &log_file(service)])]
     }
 
     fn log(&self, service: &Service) -> String {
@@ -72,15 +79,6 @@ impl Manager for Launchd {
 /// launchd keeps no log. This one lies in `Logs`, beside the folder of the service's file.
 fn log_file(Service { id, file, .. }: &Service) -> String {
     format!("{}/Logs/{}.log", file.ancestors().nth(2).unwrap_or(file).display(), id.name)
-}
-
-/// `bootout` returns before the job is gone, and until then `bootstrap` fails.
-fn bootout(service: &Service) -> Option<Words> {
-    let job = job(service);
-    let wait = format!("for _ in $(seq 150); do launchctl print {job} || break; sleep 0.2; done");
-    service
-        .is_running()
-        .then(|| words(&["sh", "-c", &format!("launchctl bootout {job} && {wait}")]))
 }
 
 fn job(service: &Service) -> String {

@@ -22,9 +22,11 @@ trait Manager {
     fn text(&self, service: &Service, program: &Program) -> String;
     /// It takes no root to ask.
     fn is_running(&self, service: &Service) -> bool;
-    /// Starts or restarts it, once its file is written.
+    /// Starts it, once its file is written.
     fn start(&self, service: &Service) -> Vec<Words>;
-    /// Stops it, and removes its files.
+    /// Stops it, if it runs.
+    fn stop(&self, service: &Service) -> Vec<Words>;
+    /// Removes its files.
     fn remove(&self, service: &Service) -> Vec<Words>;
     /// The command that shows its log.
     fn log(&self, service: &Service) -> String;
@@ -97,7 +99,9 @@ impl Service {
             return Ok(());
         }
         let folder = self.file.parent().unwrap_or(&self.file).to_string_lossy();
-        let mut commands = Vec::from_iter(first.iter().map(|it| words(it)));
+        // It stops first, so that a run which breaks off leaves no old program behind a new file.
+        let mut commands = self.manager.stop(self);
+        commands.extend(first.iter().map(|it| words(it)));
         commands.extend([words(&["mkdir", "-p", &folder]), words(&["tee", &self.path()])]);
         commands.extend(self.manager.start(self));
         self.run(steps, &format!("start the service {name}"), &commands, &text)
@@ -105,7 +109,10 @@ impl Service {
 
     /// The commands in `last` come after it has stopped, and also if it is not installed.
     pub fn uninstall(&self, steps: &mut Steps, last: &[&[&str]]) -> anyhow::Result<()> {
-        let mut commands = if self.is_installed() { self.manager.remove(self) } else { Vec::new() };
+        let mut commands = self.manager.stop(self);
+        if self.is_installed() {
+            commands.extend(self.manager.remove(self));
+        }
         commands.extend(last.iter().map(|it| words(it)));
         if commands.is_empty() {
             return Ok(());

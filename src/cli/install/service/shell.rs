@@ -41,11 +41,17 @@ impl Manager for Shell {
     fn start(&self, service: &Service) -> Vec<Words> {
         let detach =
             r#"trap '' HUP; cd /; env -i PATH="$PATH" setsid sh "$0" </dev/null >/dev/null 2>&1 &"#;
-        stop(service).chain([words(&["sh", "-c", detach, &service.path()])]).collect()
+        vec![words(&["sh", "-c", detach, &service.path()])]
+    }
+
+    /// A process that has ended has no command line, also where nobody reaps it.
+    fn stop(&self, service: &Service) -> Vec<Words> {
+        let end = "kill $0; for _ in $(seq 300); do grep -qa . /proc/$0/cmdline || break; sleep 0.1; done";
+        processes(service).iter().map(|id| words(&["sh", "-c", end, id])).collect()
     }
 
     fn remove(&self, service: &Service) -> Vec<Words> {
-        stop(service).chain([words(&["rm", "-f", &service.path(), &log_file(service)])]).collect()
+        vec![words(&["rm", "-f", &service.path(), &log_file(service)])]
     }
 
     fn log(&self, service: &Service) -> String {
@@ -69,12 +75,4 @@ fn processes(service: &Service) -> Vec<String> {
         fs::read_to_string(it.path().join("cmdline")).is_ok_and(|it| it == command_line)
     });
     own.map(|process| process.file_name().to_string_lossy().into()).collect()
-}
-
-/// A process that has ended has no command line, also where nobody reaps it.
-fn stop(service: &Service) -> impl Iterator<Item = Words> {
-    let wait = "for _ in $(seq 300); do grep -qa . /proc/$0/cmdline || break; sleep 0.1; done";
-    processes(service)
-        .into_iter()
-        .map(move |id| words(&["sh", "-c", &format!("kill $0; {wait}"), &id]))
 }

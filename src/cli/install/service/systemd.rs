@@ -41,24 +41,27 @@ impl Manager for Systemd {
         )
     }
 
-    /// One whose file was written by a run that broke off still has the old command.
     fn is_running(&self, service: &Service) -> bool {
-        let show =
-            ["show", "--property=ActiveState,NeedDaemonReload,UnitFileState", &service.id.name];
-        let shown = output(&systemctl(service, &show));
-        let wanted = ["ActiveState=active", "NeedDaemonReload=no", "UnitFileState=enabled"];
-        shown.is_ok_and(|shown| wanted.iter().all(|it| shown.lines().any(|line| line == *it)))
+        output(&systemctl(service, &["is-active", &service.id.name])).is_ok()
     }
 
     fn start(&self, service: &Service) -> Vec<Words> {
-        let name = &*service.id.name;
-        let verbs = [&["daemon-reload"][..], &["enable", name], &["restart", name]];
-        verbs.map(|verb| systemctl(service, verb)).into()
+        // `enable` also has systemd read the file.
+        vec![
+            systemctl(service, &["enable", &service.id.name]),
+            systemctl(service, &["restart", &service.id.name]),
+        ]
+    }
+
+    fn stop(&self, service: &Service) -> Vec<Words> {
+        Vec::from_iter(
+            service.is_installed().then(|| systemctl(service, &["stop", &service.id.name])),
+        )
     }
 
     fn remove(&self, service: &Service) -> Vec<Words> {
         vec![
-            systemctl(service, &["disable", "--now", &service.id.name]),
+            systemctl(service, &["disable", "--no-reload", &service.id.name]),
             words(&["rm", &service.path()]),
             systemctl(service, &["daemon-reload"]),
         ]
