@@ -50,7 +50,7 @@ fn chunks_go_with_their_names_and_their_zone() {
     first.patch("a.test", &fill());
     assert_eq!(site.chunks().len(), 1);
     second.patch("a.test", &Vec::from_iter(names().skip(1).map(|name| delete(&name, "A"))));
-    assert_eq!((site.chunks().len(), &site.head().1["format"]), (0, &json!(1)));
+    assert_eq!((site.chunks().len(), &site.head().1["layers"]), (0, &Value::Null));
     assert_eq!(first.records("a.test").len(), 3);
 
     second.patch("a.test", &fill());

@@ -5,12 +5,6 @@
 {{- $isPrivileged := lt $lowestPort 1024 }}
 {{- /* A pod cannot change the node's sysctls, and an added capability takes effect only for root. */}}
 {{- $needsRoot := and $isPrivileged $v.hostNetwork }}
-{{- $holdsNodePort := $v.hostPort }}
-{{- /* The pods that run now share their ports only if they declare none, and with the same user. */}}
-{{- with and $v.hostNetwork (lookup "apps/v1" $v.kind .Release.Namespace $name) }}
-{{- $old := .spec.template.spec }}
-{{- $holdsNodePort = and $old.hostNetwork (or (first $old.containers).ports (eq $old.securityContext.runAsNonRoot $needsRoot)) }}
-{{- end }}
 {{- $replicas := int $v.replicas }}
 {{- if and $v.hostPort (eq $v.kind "Deployment") (gt $replicas 1) }}
 {{- with (lookup "v1" "Node" "" "").items }}{{ $replicas = min $replicas (len .) }}{{ end }}
@@ -37,8 +31,8 @@ spec:
     type: RollingUpdate
     {{- /* The new pod is ready before the old one stops, unless it needs the old one's port. */}}
     rollingUpdate:
-      maxSurge: {{ if $holdsNodePort }}0{{ else }}1{{ end }}
-      maxUnavailable: {{ if $holdsNodePort }}1{{ else }}0{{ end }}
+      maxSurge: {{ if $v.hostPort }}0{{ else }}1{{ end }}
+      maxUnavailable: {{ if $v.hostPort }}1{{ else }}0{{ end }}
   template:
     metadata:
       labels:

@@ -31,7 +31,7 @@ fn check(zone: &WrittenZone, name: &Name, set: &RecordSet) -> Result<(), String>
 
 const CLASH: &str = "NS and DNAME records cannot share a name below the apex";
 
-/// Release 0.1.0 took underscores, so they pass too.
+/// Labs have hosts with underscores, so they pass too.
 fn is_host_name(wire: &[u8]) -> bool {
     name::labels(wire).flatten().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
 }

@@ -27,7 +27,7 @@ pub const SERIAL_EDIT: &str = "SOA-EDIT";
 pub const PRIMARY_KEY: &str = "AXFR-MASTER-TSIG";
 /// Stands for the zone's name servers in [`ALLOW_TRANSFER_FROM`].
 pub const NAME_SERVERS: &str = "AUTO-NS";
-/// Holds the [`Stamp`], which clients never see. As metadata it is kept by release 0.1.0 too.
+/// Holds the [`Stamp`], which clients never see.
 const STAMP: &str = "ZONELET-STAMP";
 
 /// Kinds that are stored and have no effect.

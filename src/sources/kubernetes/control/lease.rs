@@ -229,7 +229,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_lease_has_the_name_that_0_1_0_gave_it() {
+    fn each_set_of_duties_has_its_own_fixed_name() {
         let only = |class| Config { dnsrecord_classes: vec![class], ..Config::default() };
         let namespaces = vec!["team".parse().unwrap()];
         for (config, name) in [

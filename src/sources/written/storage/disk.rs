@@ -16,6 +16,7 @@ use crate::authority::store::Store;
 use crate::sources::written::model::{self, Written, WrittenZone};
 use crate::text::diagnostic::Diagnostic;
 
+const FORMAT: u32 = 1;
 const FILE: &str = "records.redb";
 const LOCK: &str = "lock";
 /// All records are in memory anyway, so redb's cache only has to serve writes.
@@ -27,7 +28,7 @@ const ZONES: TableDefinition<&str, &str> = TableDefinition::new("zones");
 /// The sets of each zone and name.
 const NAMES: TableDefinition<(&str, &str), &str> = TableDefinition::new("names");
 const KEYS: TableDefinition<&str, &str> = TableDefinition::new("keys");
-/// Each zone's keys. Release 0.1.0 neither makes nor touches it.
+/// Each zone's keys. It is made with the first of them.
 const SIGNING_KEYS: TableDefinition<&str, &str> = TableDefinition::new("signing-keys");
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -188,7 +189,7 @@ fn builder() -> redb::Builder {
 fn read(database: &Database) -> Fallible<Written> {
     let transaction = database.begin_read()?;
     let version = transaction.open_table(META)?.get("format")?.map(|version| version.value());
-    format::check_version(version.ok_or("it names no format")?, format::VERSION)?;
+    format::check_version(version.ok_or("it names no format")?, FORMAT)?;
     let mut state = Written::default();
     let names = transaction.open_table(NAMES)?;
     for entry in transaction.open_table(ZONES)?.iter()? {
@@ -234,7 +235,7 @@ fn write(database: &Database, old: &Written, new: &Written) -> Fallible<()> {
     {
         let mut meta = transaction.open_table(META)?;
         if meta.get("format")?.is_none() {
-            meta.insert("format", format::VERSION)?;
+            meta.insert("format", FORMAT)?;
         }
         let mut zones = transaction.open_table(ZONES)?;
         let mut names = transaction.open_table(NAMES)?;

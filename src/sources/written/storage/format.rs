@@ -14,19 +14,16 @@ use crate::sources::written::content;
 use crate::sources::written::model::{Comment, Record, RecordSet, Sets, Written, WrittenZone};
 use crate::sources::written::signing_key::{SigningKey, SigningKeys};
 
-/// The format of the folder and the Secret. A format is raised whenever an earlier release would
-/// misread what is stored.
-pub const VERSION: u32 = 1;
-
 /// The Secret that holds the API's TSIG keys and the signing keys, and its entry.
 pub const KEYS_OBJECT: &str = "zonelet-tsig-keys";
 pub const KEYS_ENTRY: &str = "keys.json";
-/// The format of a Secret with signing keys, which release 0.1.0 would drop with its next write.
-const WITH_SIGNING_KEYS: u32 = 2;
+/// A Secret of format 1 has no signing keys.
+const KEYS_FORMAT: u32 = 2;
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const LABELS: [(&str, &str); 2] =
     [("app.kubernetes.io/managed-by", "zonelet"), (COMPONENT_LABEL, "records")];
 
+/// A format is raised whenever an earlier release would misread what is stored.
 pub fn check_version(found: u32, newest: u32) -> Result<(), String> {
     if (1..=newest).contains(&found) {
         return Ok(());
@@ -177,7 +174,7 @@ pub fn keys_object(state: &Written) -> Value {
     let keys = state.keys.iter().map(|(name, key)| (name.to_string(), StoredKey::of(key)));
     let stored = |(apex, keys): (&Name, _)| (apex.to_string(), StoredSigningKey::all_of(keys));
     let document = to_json(&KeysDocument {
-        format: if state.signing_keys.is_empty() { VERSION } else { WITH_SIGNING_KEYS },
+        format: KEYS_FORMAT,
         keys: keys.collect(),
         signing_keys: state.signing_keys.iter().map(stored).collect(),
     });
@@ -197,8 +194,8 @@ pub fn read_document<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, 
 /// Reads the decoded [`KEYS_ENTRY`] of the Secret. An error quotes nothing, as the text is secret.
 #[cfg(feature = "kubernetes")]
 pub fn read_keys(text: &str, state: &mut Written) -> Result<(), String> {
-    let document: KeysDocument = read_document(text, WITH_SIGNING_KEYS)
-        .map_err(|_| format!("it holds no keys in format {VERSION} or {WITH_SIGNING_KEYS}"))?;
+    let document: KeysDocument = read_document(text, KEYS_FORMAT)
+        .map_err(|_| format!("it holds no keys in format 1 or {KEYS_FORMAT}"))?;
     let keys = document.keys.iter().map(|(name, key)| key.restore(name));
     let signing =
         document.signing_keys.iter().map(|(apex, it)| StoredSigningKey::restore(apex, it));

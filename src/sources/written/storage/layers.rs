@@ -16,11 +16,11 @@ use super::format::{self, StoredSet};
 use crate::dns::name::Name;
 use crate::sources::written::model::{self, Header, Sets, WrittenZone};
 
-/// The format of a head with layers. One without any is format 1, which 0.1.0 reads too.
-const LAYERED: u32 = 2;
+/// A head of format 1 has no layers.
+const FORMAT: u32 = 2;
 pub const HEAD_ENTRY: &str = "zone.json";
 pub const CHUNK_ENTRY: &str = "chunk";
-/// The `app.kubernetes.io/component` of chunks. Release 0.1.0 takes all `records` for heads.
+/// The `app.kubernetes.io/component` of chunks, which the watch on heads leaves out.
 pub const CHUNK_COMPONENT: &str = "record-chunks";
 /// Its value on a chunk is the zone's [`format::digest`].
 pub const ZONE_LABEL: &str = "zonelet-zone";
@@ -71,7 +71,7 @@ impl Layer {
 
 impl Head {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let head: Self = format::read_document(text, LAYERED)?;
+        let head: Self = format::read_document(text, FORMAT)?;
         if head.layers.len() > MAX_LAYERS {
             return Err(format!("it has more than {MAX_LAYERS} layers"));
         }
@@ -168,7 +168,7 @@ impl Stack {
             self.0.push((layer, zone.names.clone()));
         }
         let head = format::to_json(&Head {
-            format: if self.0.is_empty() { format::VERSION } else { LAYERED },
+            format: FORMAT,
             zone: zone.apex.to_string(),
             header: zone.header.clone(),
             layers: self.layers().cloned().collect(),
@@ -291,7 +291,7 @@ mod tests {
                 zone.names = zone.names.take(3);
             }
             stored.write(stack, &zone);
-            assert!(round % 100 != 99 || stored.head.starts_with(r#"{"format":1"#));
+            assert!(round % 100 != 99 || stack.0.is_empty());
             expected = zone;
         }
     }
