@@ -4,20 +4,20 @@
 //! `cargo bench --bench written -- [NAMES]`
 #![allow(dead_code, reason = "it uses a part of the tests' helpers")]
 
+#[path = "../tests/dynamic/install.rs"]
+mod install;
 #[path = "../tests/dynamic/lab.rs"]
 mod lab;
 #[path = "../tests/dynamic/signing.rs"]
 mod signing;
-#[path = "../tests/dynamic/site.rs"]
-mod site;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::time::{Duration, Instant};
 
+use self::install::Install;
 use self::lab::{Api, replace};
 use self::signing::{NOERROR, send_signed, update};
-use self::site::Site;
 use self::support::Zonelet;
 use self::support::cluster::Cluster;
 
@@ -33,7 +33,7 @@ fn main() {
     on_disk(arguments.iter().find_map(|text| text.parse().ok()).unwrap_or(1_000_000));
     let cluster = Cluster::start();
     for (namespace, names) in [("small", 10_000), ("large", 100_000), ("full", 400_000)] {
-        in_cluster(&Site::new(&cluster, namespace), names);
+        in_cluster(&Install::new(&cluster, namespace), names);
     }
 }
 
@@ -64,15 +64,15 @@ fn on_disk(names: usize) {
     }
 }
 
-fn in_cluster(site: &Site<'_>, names: usize) {
-    let (writer, api) = site.replica();
+fn in_cluster(install: &Install<'_>, names: usize) {
+    let (writer, api) = install.replica();
     fill(api, names);
     let began = Instant::now();
-    let (follower, _) = site.replica();
+    let (follower, _) = install.replica();
     let (ready, peak) = (began.elapsed(), follower.process.mebibytes("VmHWM:"));
     println!("{names} names in the cluster: ready in {ready:.1?}, with a peak of {peak:.0} MiB");
 
-    let (before, writes) = ([&writer, &follower].map(cpu_time), site.watch_writes());
+    let (before, writes) = ([&writer, &follower].map(cpu_time), install.watch_writes());
     let last = format!("host-{}.", names + WRITES);
     let sizes = writes.take_while(move |it| !it.contains(&last)).map(|it| it.len());
     let bytes = std::thread::spawn(|| sizes.sum::<usize>());

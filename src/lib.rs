@@ -42,6 +42,7 @@ mod net;
 #[cfg(feature = "powerdns")]
 mod powerdns;
 mod server;
+mod setting;
 mod sources;
 mod tasks;
 mod text;

@@ -94,6 +94,7 @@ fn no_two_modules_need_each_other() {
 fn imports_point_one_way_and_only_the_command_line_knows_clap() {
     let order = [
         "error",
+        "setting",
         "tasks",
         "text",
         "dns",
@@ -134,7 +135,7 @@ fn the_forwarders_policy_does_no_io_and_reads_no_clock() {
 
 #[test]
 fn the_core_knows_no_edge_and_does_no_io() {
-    let core = ["dns", "authority"];
+    let core = ["setting", "dns", "authority"];
     let is_core = |path: &Module| path.first().is_none_or(|top| core.contains(&top.as_str()));
     for (module, code) in sources().iter().filter(|(it, _)| !it.is_empty() && is_core(it)) {
         for path in paths(module, code) {
@@ -146,5 +147,19 @@ fn the_core_knows_no_edge_and_does_no_io() {
         for clock in ["::now()", ".elapsed()"] {
             assert!(!code.contains(clock), "{module:?} reads a clock");
         }
+    }
+}
+
+#[test]
+fn only_the_commands_spell_a_flag() {
+    // The importer's messages are those of its command.
+    let is_command =
+        |it: &Module| it.first().is_some_and(|top| top == "cli") || it.contains(&"import".into());
+    for (module, code) in sources().iter().filter(|(it, _)| !is_command(it)) {
+        let is_flag = |word: &&str| {
+            word.strip_prefix("--").is_some_and(|it| it.starts_with(char::is_alphabetic))
+        };
+        let flag = code.split([' ', '"']).find(is_flag);
+        assert_eq!(flag, None, "{module:?} must name a Setting instead");
     }
 }

@@ -27,6 +27,7 @@ mod reload;
 mod remote;
 mod route;
 mod serve;
+mod spelling;
 #[cfg(feature = "kubernetes")]
 mod status;
 mod trust_anchor;
@@ -40,6 +41,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::cli::config::Flags;
 use crate::error::SourceError;
+use crate::setting::Setting;
 use crate::text::diagnostic::Diagnostic;
 
 /// An authoritative DNS server for labs and development clusters
@@ -146,6 +148,8 @@ fn diagnostic_in(error: &anyhow::Error) -> Option<&Diagnostic> {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let is_helms = matches!(command, Command::Serve(_)) && config::helm_release().is_some();
+    Setting::spell_with(if is_helms { spelling::as_chart_value } else { spelling::as_flag });
     match command {
         Command::Serve(flags) => serve::run(flags)?,
         Command::Check(flags) => return check::run(&flags),

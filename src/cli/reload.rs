@@ -6,7 +6,7 @@ use tracing::{info, warn};
 
 use super::config::Flags;
 use crate::authority::store::{Settings, Store};
-use crate::sources::files::setting::Setting;
+use crate::sources::files::config_files::ConfigFiles;
 use crate::text::diagnostic::Diagnostic;
 
 pub(super) struct ConfigReload {
@@ -16,7 +16,7 @@ pub(super) struct ConfigReload {
     pub fixed: toml::Table,
 }
 
-impl Setting for ConfigReload {
+impl ConfigFiles for ConfigReload {
     type Value = (Settings, toml::Table);
     const KEPT: &str = "the last good settings stay";
 

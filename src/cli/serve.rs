@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::net::{descriptors, reachable};
 use crate::powerdns;
 use crate::server::{Builder, Server};
-use crate::sources::files::setting::SettingSource;
+use crate::sources::files::config_files::ConfigSource;
 use crate::sources::files::zones::ZoneFiles;
 use crate::sources::written::WrittenRecords;
 use crate::text::diagnostic::Diagnostic;
@@ -85,7 +85,7 @@ async fn serve(flags: Flags, loaded: Loaded) -> anyhow::Result<()> {
 async fn builder(flags: Flags, loaded: Loaded) -> anyhow::Result<Builder> {
     let Loaded { config, mut builder, fixed } = loaded;
     if let Some(path) = flags.config.clone() {
-        builder = builder.source(SettingSource::new("config", ConfigReload { path, flags, fixed }));
+        builder = builder.source(ConfigSource::new("config", ConfigReload { path, flags, fixed }));
     }
     if !config.zone_files.is_empty() {
         builder = builder.source(ZoneFiles::of(config.zone_files.clone()));

@@ -1,5 +1,6 @@
 //! How an upstream is doing, as `doctor`, `explain`, the metrics and the page show it.
 
+use crate::setting::Setting;
 use std::fmt;
 use std::path::Path;
 use std::time::Instant;
@@ -47,14 +48,17 @@ impl UpstreamStatus {
             since: time_of(health.since()),
             delay_ms: health.delay().map(|delay| delay.as_micros() as f64 / 1e3),
             fault,
-            fix: fix.map(Into::into),
+            fix,
         }
     }
 
     /// Stands for the system's servers while there are none.
     pub(super) fn no_server(scope: &Scope, file: &Path, since: Instant) -> Self {
-        let fix = "Join a network, give --resolv-file the file with the network's servers, or give \
-                   --forward an address.";
+        let (resolv_file, forward) = (Setting::ResolvFile, Setting::Forward);
+        let fix = format!(
+            "Join a network, give {resolv_file} the file with the network's servers, or give \
+             {forward} an address."
+        );
         Self {
             zone: scope.to_string(),
             address: "system".into(),
@@ -62,20 +66,26 @@ impl UpstreamStatus {
             since: time_of(since),
             delay_ms: None,
             fault: Some(format!("has no server, as {} names none but this one", file.display())),
-            fix: Some(fix.into()),
+            fix: Some(fix),
         }
     }
 }
 
-fn fix(failure: &Failure) -> &'static str {
+fn fix(failure: &Failure) -> String {
+    let forward = Setting::Forward;
     match failure {
-        Failure::Loop => "Give --forward a server that does not ask zonelet about these names.",
+        Failure::Loop => {
+            format!("Give {forward} a server that does not ask zonelet about these names.")
+        }
         #[cfg(feature = "tls")]
         Failure::Certificate(_) => {
             "Put the certificate's name after the '#', and a private CA's file into SSL_CERT_FILE."
+                .into()
         }
-        _ if failure.is_reply() => "Give --forward a server that resolves names for this host.",
-        _ => "Check the network, or give --forward another server.",
+        _ if failure.is_reply() => {
+            format!("Give {forward} a server that resolves names for this host.")
+        }
+        _ => format!("Check the network, or give {forward} another server."),
     }
 }
 

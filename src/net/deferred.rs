@@ -66,18 +66,18 @@ pub trait Deferred: Send + Sync + 'static {
 }
 
 /// A [`Deferred`] with its own bound, so that a slow one holds up no other.
-pub struct Lane {
+pub struct BoundedHandler {
     handler: Arc<dyn Deferred>,
     permits: Arc<Semaphore>,
 }
 
-impl Lane {
+impl BoundedHandler {
     /// Lets `limit` requests run at once.
     pub fn new(handler: Arc<dyn Deferred>, limit: usize) -> Self {
         Self { handler, permits: Arc::new(Semaphore::new(limit)) }
     }
 
-    /// Starts on a request, unless the lane is full. It runs to its end even if the asker goes
+    /// Starts on a request, unless too many run. It runs to its end even if the asker goes
     /// away, so that an update is never cut off halfway.
     pub(super) fn start(
         &self,

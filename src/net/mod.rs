@@ -30,7 +30,7 @@ pub use self::client::reachable;
 pub use self::connections::{Activity, Connections};
 pub use self::counters::{LATENCY_BUCKETS, Totals};
 pub(crate) use self::deferred::{BUSY, Forward, Replies};
-pub use self::deferred::{Deferred, Lane, Request};
+pub use self::deferred::{BoundedHandler, Deferred, Request};
 pub use self::service::{Observer, Service};
 pub use self::tcp::TcpLimits;
 use crate::authority::answer::{Asker, Transport};

@@ -8,7 +8,7 @@ use futures::StreamExt;
 
 use super::cookies::{self, Cookie, Cookies};
 use super::counters::{Counters, Totals};
-use super::deferred::{BUSY, Forward, Lane, Later, Replies, Request};
+use super::deferred::{BUSY, BoundedHandler, Forward, Later, Replies, Request};
 use super::faults::{Effect, Faults};
 use super::queries::QueryLog;
 use super::rate_limit::{Admission, RateLimit};
@@ -45,7 +45,7 @@ pub struct Service {
     /// Set if faults may be injected.
     pub faults: Option<Faults>,
     /// Takes updates, transfers and signed queries.
-    pub privileged: ArcSwapOption<Lane>,
+    pub privileged: ArcSwapOption<BoundedHandler>,
     /// For all but the UDP workers.
     pub(super) shared_counters: Counters,
     worker_counters: Mutex<Vec<Arc<Counters>>>,
@@ -264,9 +264,9 @@ impl Service {
             }
             Response::Privileged(local)
                 if asker.transport.takes_signed_requests()
-                    && let Some(lane) = self.privileged.load_full() =>
+                    && let Some(handler) = self.privileged.load_full() =>
             {
-                match lane.start(packet, asker, &out[..local.len], &self.tasks) {
+                match handler.start(packet, asker, &out[..local.len], &self.tasks) {
                     Some(replies) => Replies::Later(replies),
                     None => Replies::Now(bare_reply(
                         &Query::parse(packet).ok()?,

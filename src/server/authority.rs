@@ -7,7 +7,7 @@ use std::path::Path;
 use super::explain::{Explanation, explain};
 use super::types::Answer;
 use crate::authority::answer;
-use crate::authority::store::{Owner, OwnerKind, Standing, Verdict};
+use crate::authority::store::{Decision, Owner, OwnerKind, Verdict};
 use crate::dns::question;
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::Rcode;
@@ -160,24 +160,28 @@ impl Authority {
         let name = claim.name.clone();
         let owner = Owner::new(OwnerKind::LibraryCall, format!("{} {}", name.host(), claim.rtype));
         self.0.store.change(|writer| {
-            let troubles = |standings: Vec<Standing>| standings.into_iter().filter(is_refused);
-            let known: Vec<_> = troubles(writer.preview(&name)).collect();
+            let refusals = |decisions: Vec<Decision>| decisions.into_iter().filter(is_refused);
+            let known: Vec<_> = refusals(writer.preview(&name)).collect();
             let before = writer.claims(&owner).cloned().unwrap_or_default();
             writer.set(owner.clone(), vec![claim].into());
-            let is_new = |trouble: &Standing| trouble.owner == owner || !known.contains(trouble);
-            let Some(trouble) = troubles(writer.preview(&name)).find(is_new) else {
+            let is_new = |refusal: &Decision| refusal.owner == owner || !known.contains(refusal);
+            let Some(refusal) = refusals(writer.preview(&name)).find(is_new) else {
                 return Ok(());
             };
             writer.set(owner, before);
-            let verdict = trouble.verdict.to_string().replace("--zone", "Builder::zone with");
-            Err(Error::NotServed(format!("{} {} {verdict}", name.host(), trouble.claim.rtype)))
+            Err(Error::NotServed(format!(
+                "{} {} {}",
+                name.host(),
+                refusal.claim.rtype,
+                refusal.verdict
+            )))
         })
     }
 }
 
 /// An ALIAS may be set before its target, as a CNAME may.
-fn is_refused(standing: &Standing) -> bool {
-    standing.is_trouble() && !matches!(standing.verdict, Verdict::Dangling(..))
+fn is_refused(decision: &Decision) -> bool {
+    decision.is_problem() && !matches!(decision.verdict, Verdict::Dangling(..))
 }
 
 impl fmt::Debug for Authority {

@@ -24,8 +24,8 @@ use crate::net::rate_limit::RateLimit;
 use crate::net::{Observer, Service, reachable};
 use crate::sources::Source;
 use crate::sources::context::Context;
+use crate::sources::environment::Environment;
 use crate::sources::parse_name;
-use crate::sources::site::Site;
 use crate::tasks::Tasks;
 
 /// Room for some tens of thousands of answers.
@@ -36,7 +36,7 @@ const CACHE_SIZE: usize = 16 << 20;
 #[must_use]
 pub struct Builder {
     listen: Vec<SocketAddr>,
-    pub(crate) site: Site,
+    pub(crate) environment: Environment,
     pub(super) reuse_port: bool,
     zones: Zones,
     pub(super) sources: Vec<Box<dyn AnySource>>,
@@ -272,7 +272,7 @@ impl Builder {
         listen: &[SocketAddr],
         tasks: Tasks,
     ) -> Result<Option<Routes>, Error> {
-        let service = self.site.service_address.map(|address| SocketAddr::new(address, 53));
+        let service = self.environment.service_address.map(|address| SocketAddr::new(address, 53));
         let own = Vec::from_iter(listen.iter().copied().chain(service));
         let file = self.resolv_file.clone().unwrap_or(RESOLV_CONF.into());
         (!self.upstreams.is_empty())
@@ -309,7 +309,7 @@ impl Builder {
             let cache = Cache::new(self.cache_size.unwrap_or(CACHE_SIZE));
             Arc::new(Forwarder::new(routes, cache, &service))
         });
-        Ok(Context::new(service, forwarder, self.site.clone()))
+        Ok(Context::new(service, forwarder, self.environment.clone()))
     }
 
     pub(super) fn addresses(&self) -> Vec<SocketAddr> {

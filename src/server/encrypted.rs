@@ -15,7 +15,7 @@ use tracing::info;
 use crate::authority::store::Store;
 use crate::net::encrypted::Sockets;
 use crate::net::{bind_error, bind_tcp};
-use crate::sources::files::setting::{Setting, SettingSource};
+use crate::sources::files::config_files::{ConfigFiles, ConfigSource};
 use crate::text;
 use crate::text::diagnostic::Diagnostic;
 
@@ -48,7 +48,7 @@ impl Tls {
     }
 
     /// Opens the sockets. The source keeps their certificate current.
-    pub(super) fn bind(self) -> io::Result<(SettingSource<Certificate>, Sockets)> {
+    pub(super) fn bind(self) -> io::Result<(ConfigSource<Certificate>, Sockets)> {
         let tcp = |protocol, at| {
             bind_tcp(at, Default::default()).map_err(|why| bind_error(protocol, at, &why))
         };
@@ -63,7 +63,7 @@ impl Tls {
             quic: self.quic_listen.into_iter().map(udp).collect::<io::Result<_>>()?,
             certificate: Arc::new(self.certificate.clone()),
         };
-        Ok((SettingSource::new("certificate", self.certificate), sockets))
+        Ok((ConfigSource::new("certificate", self.certificate), sockets))
     }
 }
 
@@ -80,7 +80,7 @@ impl ResolvesServerCert for Certificate {
     }
 }
 
-impl Setting for Certificate {
+impl ConfigFiles for Certificate {
     type Value = CertifiedKey;
     const KEPT: &str = "the last good certificate stays";
 

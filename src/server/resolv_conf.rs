@@ -7,12 +7,12 @@ use std::sync::Arc;
 use crate::authority::store::Store;
 use crate::dns::name::Name;
 use crate::forward::Forwarder;
-use crate::sources::files::setting::Setting;
+use crate::sources::files::config_files::ConfigFiles;
 use crate::text::diagnostic::Diagnostic;
 
 pub(super) struct ResolvConf(pub Arc<Forwarder>);
 
-impl Setting for ResolvConf {
+impl ConfigFiles for ResolvConf {
     type Value = (Vec<SocketAddr>, Vec<Diagnostic>);
     const KEPT: &str = "the last good servers stay";
     const IS_POLLED: bool = true;

@@ -127,7 +127,7 @@ impl Builder {
             #[cfg(feature = "files")]
             if forwarder.routes.resolv_file.is_some() {
                 let setting = super::resolv_conf::ResolvConf(forwarder.clone());
-                sources.push(Box::new(crate::sources::files::setting::SettingSource::new(
+                sources.push(Box::new(crate::sources::files::config_files::ConfigSource::new(
                     "resolv.conf",
                     setting,
                 )));

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use crate::authority::store::{Snapshot, Standing, Store, Zone};
+use crate::authority::store::{Decision, Snapshot, Store, Zone};
 use crate::forward::{Cache, UpstreamStatus};
 use crate::net::queries::RecentQuery;
 use crate::sources::context::Context;
+use crate::sources::environment::Environment;
 use crate::sources::health::SourceStatus;
-use crate::sources::site::Site;
 
 /// How many zones, and how many conflicts, are listed.
 const MAX_LISTED: usize = 500;
@@ -25,7 +25,6 @@ pub struct Status {
     /// Whether every source has loaded once.
     pub ready: bool,
     /// Why the server needs a restart, if it does.
-    #[serde(default)]
     pub failure: Option<String>,
     /// The addresses for UDP and TCP.
     pub listen: Vec<SocketAddr>,
@@ -44,14 +43,10 @@ pub struct Status {
     /// `None` unless switched on.
     recent_queries: Option<Vec<RecentQuery>>,
     /// Changes with any record or claim.
-    #[serde(default)]
     revision: u64,
-    #[serde(default)]
-    pub(crate) site: Site,
-    #[serde(default)]
+    pub(crate) environment: Environment,
     pub(crate) upstreams: Vec<UpstreamStatus>,
     /// `None` unless queries are forwarded.
-    #[serde(default)]
     cache: Option<CacheStatus>,
 }
 
@@ -79,12 +74,9 @@ pub struct ZoneStatus {
     /// How many records it stores.
     pub records: usize,
     /// Whether zonelet signs it, and whether someone else has.
-    #[serde(default)]
     is_signed: bool,
-    #[serde(default)]
     is_presigned: bool,
     /// The servers that it is copied from, if it is a secondary zone.
-    #[serde(default)]
     primaries: Vec<SocketAddr>,
 }
 
@@ -113,22 +105,17 @@ impl Monitor {
     }
 
     pub fn status(&self) -> Status {
-        let Context { store, service, forwarder, health, site, .. } = &self.context;
+        let Context { store, service, forwarder, health, environment, .. } = &self.context;
         let snapshot = store.snapshot();
         let mut zones: Vec<_> = snapshot.zones().collect();
         zones.sort_by_key(|zone| zone.apex());
-        let ((conflict_count, mut conflicts), mut primaries) = match store.is_poisoned() {
+        let ((conflict_count, conflicts), mut primaries) = match store.is_poisoned() {
             true => Default::default(),
             false => (self.conflicts.get(store, &snapshot), store.primaries()),
         };
         let listed = zones.iter().take(MAX_LISTED);
         let listed = listed.map(|zone| ZoneStatus::of(zone, primaries.remove(zone.apex())));
-        let (mut sources, forwarder) = (health.statuses(), forwarder.as_ref());
-        let mut upstreams = forwarder.map(|it| it.routes.statuses()).unwrap_or_default();
-        let advice = (conflicts.iter_mut().map(|it| &mut it.message))
-            .chain(sources.iter_mut().map(|it| &mut it.detail))
-            .chain(upstreams.iter_mut().flat_map(|it| &mut it.fix));
-        advice.for_each(|text| *text = site.word(text));
+        let forwarder = forwarder.as_ref();
         Status {
             failure: self.context.failure(),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -137,13 +124,13 @@ impl Monitor {
             queries: service.totals().answered(),
             zone_count: zones.len(),
             zones: listed.collect(),
-            sources,
+            sources: health.statuses(),
             conflict_count,
             conflicts,
             recent_queries: service.queries.as_ref().map(|queries| queries.latest(100)),
             revision: snapshot.revision,
-            site: Site::clone(site),
-            upstreams,
+            environment: Environment::clone(environment),
+            upstreams: forwarder.map(|it| it.routes.statuses()).unwrap_or_default(),
             cache: forwarder.map(|it| CacheStatus::of(&it.cache)),
         }
     }
@@ -190,10 +177,10 @@ impl ConflictCache {
 }
 
 fn conflicts(store: &Store) -> impl Iterator<Item = Conflict> {
-    let standings = store.doubtful_names().into_iter().flat_map(|name| store.standings_on(&name));
-    let lost = standings.filter(|standing| standing.is_trouble()).map(|standing| {
-        let Standing { owner, claim, verdict, .. } = &standing;
-        let (host, source) = (claim.name.host(), standing.source());
+    let decisions = store.doubtful_names().into_iter().flat_map(|name| store.decisions_on(&name));
+    let lost = decisions.filter(|decision| decision.is_problem()).map(|decision| {
+        let Decision { owner, claim, verdict, .. } = &decision;
+        let (host, source) = (claim.name.host(), decision.source());
         let message = format!("{host} {} of {source} {verdict}", claim.rtype);
         Conflict { name: claim.name.to_string(), owner: owner.to_string(), message }
     });

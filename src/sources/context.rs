@@ -6,8 +6,8 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::environment::Environment;
 use super::health::Health;
-use super::site::Site;
 use crate::authority::store::Store;
 use crate::dns::name::Name;
 use crate::forward::Forwarder;
@@ -30,14 +30,18 @@ pub struct Context {
     /// Cancelled when the server turns unready for good. Queries and watches go on for a while.
     pub stopping: CancellationToken,
     pub tasks: Tasks,
-    pub site: Arc<Site>,
+    pub environment: Arc<Environment>,
     metrics: Arc<Mutex<Registry>>,
     #[cfg(feature = "kubernetes")]
     shared_metrics: Arc<Mutex<http::Extensions>>,
 }
 
 impl Context {
-    pub fn new(mut service: Service, forwarder: Option<Arc<Forwarder>>, site: Site) -> Self {
+    pub fn new(
+        mut service: Service,
+        forwarder: Option<Arc<Forwarder>>,
+        environment: Environment,
+    ) -> Self {
         service.forwarder = forwarder.clone().map(|it| Box::new(it) as _);
         Self {
             forwarder,
@@ -45,7 +49,7 @@ impl Context {
             health: Health::new(service.store.clone()),
             tasks: service.tasks.clone(),
             service: Arc::new(service),
-            site: Arc::new(site),
+            environment: Arc::new(environment),
             reload: watch::Sender::default(),
             stopping: CancellationToken::new(),
             metrics: Arc::new(Mutex::new(Registry::with_prefix("zonelet"))),

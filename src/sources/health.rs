@@ -44,16 +44,12 @@ pub struct SourceStatus {
     /// Whether it has loaded once, or counts as if it had.
     pub loaded: bool,
     /// How often it has ended or panicked.
-    #[serde(default)]
     pub restarts: u32,
     /// The source that it is, or is a part of.
-    #[serde(default)]
     pub(crate) source: Arc<str>,
     /// Whether it is off only because the cluster has no such kind, which is no fault.
-    #[serde(default)]
     pub(crate) is_absent: bool,
     /// What is wrong in its files: the errors first, and at most [`MAX_PROBLEMS`].
-    #[serde(default)]
     pub(crate) problems: Vec<Problem>,
     /// The kind of object that it watches, and the namespace unless that is all.
     #[serde(skip)]

@@ -2,13 +2,13 @@
 
 mod claim;
 pub mod context;
+pub mod environment;
 mod feed;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod health;
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes;
-pub mod site;
 #[cfg(feature = "updates")]
 pub mod written;
 pub mod zonefile;

@@ -1,5 +1,6 @@
 //! Recognizes a file that was given where another kind is expected.
 
+use crate::setting::Setting;
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
@@ -10,7 +11,7 @@ const PDNS_SETTINGS: [&str; 6] =
     ["launch", "local-address", "local-port", "include-dir", "webserver", "setgid"];
 
 /// For a file that has failed to load: what it looks like instead, and where that goes.
-pub fn advice(path: &Path) -> Option<&'static str> {
+pub fn advice(path: &Path) -> Option<String> {
     let mut start = Vec::new();
     let file = path.is_file().then(|| std::fs::File::open(path).ok())??;
     file.take(LOOKED_AT).read_to_end(&mut start).ok()?;
@@ -25,9 +26,9 @@ pub fn advice(path: &Path) -> Option<&'static str> {
             .is_some_and(|(key, _)| PDNS_SETTINGS.contains(&key.trim_end_matches([' ', '+'])))
     };
     if first.len() > 1 && first[0].parse::<IpAddr>().is_ok() && !is_record {
-        Some("this looks like a hosts file; give it with --hosts-file")
+        Some(format!("this looks like a hosts file; give it with {}", Setting::HostsFile))
     } else if lines.any(is_setting) {
-        Some("this looks like PowerDNS's pdns.conf; convert it with zonelet import")
+        Some("this looks like PowerDNS's pdns.conf; convert it with zonelet import".into())
     } else {
         None
     }

@@ -21,7 +21,7 @@ fn a_cname_at_an_apex_gives_its_targets_addresses_as_they_change() {
     lab.expect(&["lab A 10.0.0.1", "lab AAAA ::1"]);
     assert_eq!(["A", "AAAA"].map(|rtype| lab.ask("lab", rtype).answers[0].ttl), [3, 5]);
     lab.set("a/lb", Observed, &["lb.apps.lab 5 CNAME www.other"]).expect(&["lab A SERVFAIL"]);
-    assert_contains(&lab.verdicts("a/i"), "--forward would resolve it");
+    assert_contains(&lab.verdicts("a/i"), "Builder::forward would resolve it");
     lab.file("other", "www A 10.0.0.2").expect(&["lab A 10.0.0.2", "lab AAAA NODATA"]);
     lab.file("other", "www A 10.0.0.3").expect(&["lab A 10.0.0.3"]);
     lab.remove("a/i").expect(&["lab A NODATA"]);

@@ -113,10 +113,10 @@ impl Lab {
 
     /// What the owner is told about each of its claims.
     pub fn verdicts(&self, by: &str) -> String {
-        let standings = self.0.standings_of(&owner(by));
-        standings
+        let decisions = self.0.decisions_of(&owner(by));
+        decisions
             .iter()
-            .map(|standing| standing.verdict.to_string())
+            .map(|decision| decision.verdict.to_string())
             .collect::<Vec<_>>()
             .join(" | ")
     }

@@ -142,7 +142,7 @@ fn a_fallback_is_the_last_resort_and_blocks_nothing() {
     for rank in [Direct, Observed] {
         lab.set("a/w", rank, &["*.lab 5 A 10.0.0.1"]);
         lab.expect(&["x.app.lab A 10.0.0.1", "app.lab A 10.0.0.1", "a.ws.lab A 10.0.0.1"]);
-        assert!(!lab.0.standings_of(&owner("a/f")).iter().any(|standing| standing.is_trouble()));
+        assert!(!lab.0.decisions_of(&owner("a/f")).iter().any(|decision| decision.is_problem()));
     }
 }
 
@@ -186,8 +186,12 @@ fn owners_learn_why_they_are_not_served() {
     lab.set("ok/cut", Record, &["sub.guarded 5 NS ns.example"]);
     let huge: Vec<_> = (0..4001).map(|n| format!("10.0.{}.{}", n / 256, n % 256)).collect();
     for (by, line, why) in [
-        ("a/x", "shop.team.example.com 5 A 10.0.0.1", "--zone team.example.com would serve it"),
-        ("a/x", "example.com 5 A 10.0.0.1", "--zone example.com would serve it"),
+        (
+            "a/x",
+            "shop.team.example.com 5 A 10.0.0.1",
+            "Builder::zone with team.example.com would serve it",
+        ),
+        ("a/x", "example.com 5 A 10.0.0.1", "Builder::zone with example.com would serve it"),
         ("a/x", "lab 5 NS ns.example", "cannot set SOA, DNAME or a zone's own NS"),
         ("a/x", "x.lab 5 DNAME example", "cannot set SOA, DNAME"),
         ("a/x", "x.lab 5 NS ns.example", "set allow-delegation"),

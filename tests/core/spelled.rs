@@ -67,9 +67,9 @@ fn a_status_counts_only_when_preferred() {
     lab.set("a/i", Observed, &hosts)
         .expect(&["app.10.0.0.1.nip.io A 10.0.0.1", "x.ws.10.0.0.1.nip.io A 10.0.0.1"]);
     assert_contains(&lab.verdicts("a/i"), "the name spells 10.0.0.1");
-    assert!(lab.0.standings_of(&owner("a/i"))[0].is_trouble());
+    assert!(lab.0.decisions_of(&owner("a/i"))[0].is_problem());
     lab.set("a/i", Observed, &["app.10.0.0.1.nip.io 5 A 10.0.0.1"]);
-    assert!(!lab.0.standings_of(&owner("a/i"))[0].is_trouble());
+    assert!(!lab.0.decisions_of(&owner("a/i"))[0].is_problem());
 
     let lab = Lab::with(|settings| settings.prefer_status = true);
     lab.set("a/i", Observed, &hosts)

@@ -251,11 +251,11 @@ fn queries_that_wait_for_signatures_hold_up_no_other() {
 #[cfg(feature = "kubernetes")]
 #[ignore = "needs delv"]
 fn replicas_agree_on_one_key_in_the_secret() {
-    use super::site::Site;
+    use super::install::Install;
 
     let cluster = crate::support::cluster::Cluster::shared();
-    let site = Site::without_rights(cluster, "signing");
-    let replicas = [(); 2].map(|()| site.spawn(&["--sign", "lab.test"]));
+    let install = Install::without_rights(cluster, "signing");
+    let replicas = [(); 2].map(|()| install.spawn(&["--sign", "lab.test"]));
     for replica in &replicas {
         replica.process.wait_for_log("zones cannot be signed yet");
         let reply = ask(replica.dns, &signed_question("ns.lab.test", "A")).unwrap();
@@ -265,13 +265,13 @@ fn replicas_agree_on_one_key_in_the_secret() {
             (503, "127.0.0.1")
         );
     }
-    site.grant_rights();
+    install.grant_rights();
     let [one, two] = replicas.map(Zonelet::ready);
     let trusted = anchor(one.dns, "lab.test", "bind");
     assert_eq!((trusted.lines().count(), &anchor(two.dns, "lab.test", "bind")), (1, &trusted));
     Api(one.http).create_key("beside");
     Api(one.http).patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
-    let reader = site.spawn(&["--sign", "lab.test", "--write", "off"]).ready();
+    let reader = install.spawn(&["--sign", "lab.test", "--write", "off"]).ready();
     for replica in [&one, &two, &reader] {
         replica.wait_for("w.lab.test", "A", "10.0.0.1");
         delv_validates(replica.dns, ("lab.test", &trusted), "w.lab.test", "A");
@@ -282,7 +282,7 @@ fn replicas_agree_on_one_key_in_the_secret() {
         data_encoding::BASE64.decode(secret["data"]["keys.json"].as_str().unwrap().as_bytes());
     let stored = String::from_utf8(stored.unwrap()).unwrap();
     let private = &stored.split_once("PrivateKey: ").unwrap().1[..40];
-    let config_maps = serde_json::json!(site.config_maps()).to_string();
+    let config_maps = serde_json::json!(install.config_maps()).to_string();
     for shown in [config_maps, one.process.log(), two.process.log(), one.get("/admin/status").1] {
         assert!(!shown.contains(private), "{shown}");
     }

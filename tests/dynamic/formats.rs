@@ -2,18 +2,18 @@
 
 use serde_json::{Map, Value, json};
 
+use super::install::{Install, documented_rules, hosts};
 use super::lab::{Api, SECRET, delete, replace};
-use super::site::{Site, documented_rules, hosts};
 use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, eventually_eq, repository};
 
 const HEAD: &str = "zonelet-zone-lab-test-79e7bd0bc8c96d9a";
 
-fn load(site: &Site<'_>, fixture: &str) {
+fn load(install: &Install<'_>, fixture: &str) {
     let text = std::fs::read(repository("tests/data").join(fixture)).unwrap();
     for mut object in serde_json::from_slice::<Vec<Value>>(&text).unwrap() {
-        object["metadata"]["namespace"] = site.namespace.into();
-        site.cluster.apply(&object);
+        object["metadata"]["namespace"] = install.namespace.into();
+        install.cluster.apply(&object);
     }
 }
 
@@ -35,31 +35,31 @@ fn assert_serves_the_fixture(server: &Zonelet) {
 #[test]
 fn each_format_is_read_whole_and_can_be_written_to() {
     for name in ["format-1", "format-2"] {
-        let site = Site::new(Cluster::shared(), name);
-        load(&site, &format!("{name}.json"));
-        let before = site.config_maps();
-        let (server, api) = site.replica();
+        let install = Install::new(Cluster::shared(), name);
+        load(&install, &format!("{name}.json"));
+        let before = install.config_maps();
+        let (server, api) = install.replica();
         assert_serves_the_fixture(&server);
-        assert_eq!(site.config_maps(), before);
+        assert_eq!(install.config_maps(), before);
 
         api.patch("a.test", &[replace("new.a.test.", "A", &["10.0.0.9"])]);
         api.patch("a.test", &[delete("new.a.test.", "A")]);
         api.create_key("new");
-        assert_serves_the_fixture(&site.replica().0);
+        assert_serves_the_fixture(&install.replica().0);
     }
 }
 
 #[test]
 fn a_secret_with_signing_keys_and_a_secondary_zone_are_read_whole() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "signed-fixture");
-    load(&site, "signed-0.2.0.json");
+    let install = Install::new(cluster, "signed-fixture");
+    load(&install, "signed-0.2.0.json");
     let key = "58567 13 2 061ed40ea854c6dd";
-    super::durability::assert_serves_the_signed_fixture(&site.replica().0, key);
+    super::durability::assert_serves_the_signed_fixture(&install.replica().0, key);
 }
 
 /// Stores `lab.test` in format 1, with the names `old-NUMBER`.
-fn store_old_zone(site: &Site<'_>, count: usize) {
+fn store_old_zone(install: &Install<'_>, count: usize) {
     let sets = json!([{ "type": "A", "ttl": 60, "records": ["10.0.0.1"] }]);
     let names = Map::from_iter((0..count).map(|n| (format!("old-{n}.lab.test."), sets.clone())));
     let header = json!({ "own_zone": false, "kind": "Native", "account": "", "metadata": {} });
@@ -67,9 +67,9 @@ fn store_old_zone(site: &Site<'_>, count: usize) {
     let labels = json!({
         "app.kubernetes.io/managed-by": "zonelet", "app.kubernetes.io/component": "records",
     });
-    site.cluster.apply(&json!({
+    install.cluster.apply(&json!({
         "apiVersion": "v1", "kind": "ConfigMap",
-        "metadata": { "name": HEAD, "namespace": site.namespace, "labels": labels },
+        "metadata": { "name": HEAD, "namespace": install.namespace, "labels": labels },
         "data": { "zone.json": document.to_string() },
     }));
 }
@@ -78,17 +78,17 @@ fn store_old_zone(site: &Site<'_>, count: usize) {
 fn a_migration_that_is_cut_short_leaves_the_zone_whole() {
     const NAMES: usize = 9000;
     let cluster = Cluster::shared();
-    let site = Site::without_rights(cluster, "migrating");
+    let install = Install::without_rights(cluster, "migrating");
     // Without this right, the first try is certain to end between its chunks and its head.
-    site.grant(&documented_rules().replace("create, update,", "create,"));
-    store_old_zone(&site, NAMES);
-    let (mut server, mut api) = site.replica();
+    install.grant(&documented_rules().replace("create, update,", "create,"));
+    store_old_zone(&install, NAMES);
+    let (mut server, mut api) = install.replica();
     eventually_eq(2, || {
         assert_eq!(api.try_patch("lab.test", &hosts("new", 0..1)).status, 500);
-        site.chunks().len()
+        install.chunks().len()
     });
-    assert_eq!(site.head().1["format"], 1);
-    site.grant_rights();
+    assert_eq!(install.head().1["format"], 1);
+    install.grant_rights();
     eventually_eq(true, || {
         let access = json!({ "spec": {
             "user": "system:serviceaccount:migrating:zonelet",
@@ -100,19 +100,19 @@ fn a_migration_that_is_cut_short_leaves_the_zone_whole() {
 
     // The replica dies as its first chunk, its second, or its head is stored.
     for step in 0..3 {
-        let mut writes = site.watch_writes();
+        let mut writes = install.watch_writes();
         let writer = std::thread::spawn(move || api.try_patch("lab.test", &hosts("new", 0..1)));
         writes.nth(step).unwrap();
         drop(server);
         let is_acknowledged = writer.join().unwrap().status == 204;
-        (server, api) = site.replica();
+        (server, api) = install.replica();
         let records = api.records("lab.test");
         assert_eq!(records.iter().filter(|line| line.starts_with("old-")).count(), NAMES);
         assert!(!is_acknowledged || records.len() == NAMES + 1);
-        store_old_zone(&site, NAMES);
+        store_old_zone(&install, NAMES);
     }
     api.patch("lab.test", &hosts("new", 0..1));
-    assert_eq!(site.head().1["format"], 2);
-    site.assert_no_stray_chunks();
-    assert_eq!(site.replica().1.records("lab.test").len(), NAMES + 1);
+    assert_eq!(install.head().1["format"], 2);
+    install.assert_no_stray_chunks();
+    assert_eq!(install.replica().1.records("lab.test").len(), NAMES + 1);
 }

@@ -11,6 +11,8 @@ mod edges;
 #[cfg(feature = "kubernetes")]
 mod formats;
 mod import;
+#[cfg(feature = "kubernetes")]
+mod install;
 mod keys;
 mod lab;
 #[cfg(feature = "kubernetes")]
@@ -23,8 +25,6 @@ mod secondaries;
 mod serials;
 mod signed_transfers;
 mod signing;
-#[cfg(feature = "kubernetes")]
-mod site;
 mod size;
 mod transfers;
 mod updates;

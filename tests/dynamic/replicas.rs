@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::install::Install;
 use super::lab::{API_KEY, Api, SECRET, ZONE_FILE, dig, key_flag, nsupdate, replace, serial};
 use super::powerdns::{SCHEMA, create_database};
 use super::serials::Copy;
 use super::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, transfer_query, update};
-use super::site::Site;
 use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, assert_contains, eventually_eq, succeed};
 
@@ -14,8 +14,8 @@ use crate::support::{Zonelet, assert_contains, eventually_eq, succeed};
 #[ignore = "needs nsupdate"]
 fn any_replica_takes_a_write_and_all_serve_it() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "shared");
-    let [(one, first), (two, second)] = [site.replica(), site.replica()];
+    let install = Install::new(cluster, "shared");
+    let [(one, first), (two, second)] = [install.replica(), install.replica()];
     first.create_zone("a.test.");
     for (n, (writer, reader)) in
         [(second, first), (first, second)].into_iter().cycle().take(10).enumerate()
@@ -29,23 +29,23 @@ fn any_replica_takes_a_write_and_all_serve_it() {
 
     first.create_key("made");
     first.set_metadata("a.test", "TSIG-ALLOW-DNSUPDATE", &["made"]);
-    assert!(!json!(site.config_maps()).to_string().contains(SECRET));
+    assert!(!json!(install.config_maps()).to_string().contains(SECRET));
     let update = || nsupdate(two.dns, &[&key_flag("made")], "add u.a.test 1 A 10.0.0.2");
     eventually_eq("NOERROR", update);
-    assert_eq!(site.replica().0.short("u.a.test", "A"), "10.0.0.2");
+    assert_eq!(install.replica().0.short("u.a.test", "A"), "10.0.0.2");
     first.expect(204, "DELETE", "tsigkeys/made", &Value::Null);
     eventually_eq(true, || update().contains("BADKEY"));
     second.expect(204, "DELETE", "zones/a.test", &Value::Null);
     one.wait_for("w.a.test", "A", "REFUSED");
     assert_eq!(first.get("zones?zone=a.test."), json!([]));
-    assert_eq!(site.config_maps().len(), 1);
+    assert_eq!(install.config_maps().len(), 1);
 }
 
 #[test]
 fn racing_writers_on_two_replicas_lose_nothing() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "racing");
-    let replicas = [site.replica(), site.replica()];
+    let install = Install::new(cluster, "racing");
+    let replicas = [install.replica(), install.replica()];
     let new_zone = json!({ "name": "a.test.", "kind": "Native", "soa_edit_api": "INCREASE" });
     let race = |writer: usize| {
         let (server, api) = &replicas[writer % 2];
@@ -78,11 +78,11 @@ fn racing_writers_on_two_replicas_lose_nothing() {
 #[test]
 fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "damaged");
-    let (server, api) = site.replica();
+    let install = Install::new(cluster, "damaged");
+    let (server, api) = install.replica();
     let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
     api.patch("lab.test", &set);
-    let path = site.path_of(&site.config_maps()[0]);
+    let path = install.path_of(&install.config_maps()[0]);
     api.create_zone("other.test.");
     for (document, cause) in [(r#"{"format":3}"#, "it has format 3"), ("{", "EOF while parsing")] {
         cluster.patch(&path, &json!({ "data": { "zone.json": document } }));
@@ -91,7 +91,7 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
         assert_eq!(api.try_patch("lab.test", &set).status, 500);
         assert_eq!(cluster.get(&path).unwrap()["data"]["zone.json"], document);
     }
-    let (late, late_api) = site.replica();
+    let (late, late_api) = install.replica();
     assert_eq!(late.short("other.test", "NS"), "ns.elsewhere.test.");
     late_api.expect(500, "GET", "zones/lab.test", &Value::Null);
     let transfer = |from: &Zonelet, zone| send_signed(from.dns, &transfer_query(zone)).unwrap();
@@ -111,21 +111,22 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
 #[test]
 fn missing_rights_and_write_off_are_explained() {
     let cluster = Cluster::shared();
-    let site = Site::without_rights(cluster, "rights");
-    let (server, api) = site.replica();
+    let install = Install::without_rights(cluster, "rights");
+    let (server, api) = install.replica();
     server.process.wait_for_log("signing and the API's key routes are off");
     let set = [replace("w.lab.test.", "A", &["10.0.0.1"])];
     assert_contains(&api.try_patch("lab.test", &set).text, "grant that right, or use --data-dir");
     let transfer = || send_signed(server.dns, &transfer_query("lab.test")).unwrap();
     assert_eq!(transfer(), SERVFAIL);
-    site.grant_rights();
+    install.grant_rights();
     eventually_eq(204, || api.try_patch("lab.test", &set).status);
     eventually_eq(NOERROR, transfer);
 
-    let reader = site.spawn(&["--write", "off"]).ready();
+    let reader = install.spawn(&["--write", "off"]).ready();
     assert_eq!(reader.short("w.lab.test", "A"), "10.0.0.1");
     assert_contains(&Api(reader.http).try_patch("lab.test", &set).text, "--write on");
-    let on_disk = site.spawn(&["--data-dir", site.folder.path("data").to_str().unwrap()]).ready();
+    let on_disk =
+        install.spawn(&["--data-dir", install.folder.path("data").to_str().unwrap()]).ready();
     assert_eq!(on_disk.short("w.lab.test", "A"), "NXDOMAIN");
 }
 
@@ -133,8 +134,8 @@ fn missing_rights_and_write_off_are_explained() {
 #[ignore = "needs dig"]
 fn an_outage_fails_writes_and_keeps_the_records() {
     let cluster = Cluster::start();
-    let site = Site::new(&cluster, "outage");
-    let (server, api) = site.replica();
+    let install = Install::new(&cluster, "outage");
+    let (server, api) = install.replica();
     let set = |address| [replace("w.lab.test.", "A", &[address])];
     api.patch("lab.test", &set("10.0.0.1"));
     let kubeconfig = cluster.kubeconfig_for(crate::support::cluster::ADMIN, "outage");
@@ -146,7 +147,7 @@ fn an_outage_fails_writes_and_keeps_the_records() {
     command.env("KUBECONFIG", kubeconfig).env("ZONELET_API_KEY", API_KEY);
     command
         .args(["--kubernetes", "--zone", "lab.test", "--tsig-key-file"])
-        .arg(site.folder.path("keys"));
+        .arg(install.folder.path("keys"));
     let loading = Zonelet::spawn(&mut command);
     eventually_eq(503, || Api(loading.http).call("GET", "zones", &Value::Null).status);
     assert_eq!(send_signed(loading.dns, &update("lab.test", &[], &[])), Some(SERVFAIL));
@@ -164,7 +165,7 @@ fn an_outage_fails_writes_and_keeps_the_records() {
 #[ignore = "needs sqlite3"]
 fn an_import_can_go_into_the_cluster() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "imported");
+    let install = Install::new(cluster, "imported");
     let rows = format!(
         "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'MASTER');
          INSERT INTO records (domain_id, name, type, content, ttl) VALUES (1, 'a.test', 'SOA', 'a b 1 2 3 4 5', 60);
@@ -172,16 +173,18 @@ fn an_import_can_go_into_the_cluster() {
          INSERT INTO records (domain_id, name, type, content, ttl) SELECT 1, n || '.a.test', 'A', '10.0.0.' || n, 60 FROM up;
          INSERT INTO tsigkeys VALUES (1, 'old', 'hmac-md5', '{SECRET}');"
     );
-    create_database(&site.folder.path("db"), SCHEMA, &rows);
-    let source = site.folder.write("pdns.conf", "launch=gsqlite3\ngsqlite3-database=db");
-    succeed(super::import::import(source, &site.folder).arg("--for-kubernetes"));
+    create_database(&install.folder.path("db"), SCHEMA, &rows);
+    let source = install.folder.write("pdns.conf", "launch=gsqlite3\ngsqlite3-database=db");
+    succeed(super::import::import(source, &install.folder).arg("--for-kubernetes"));
     let mut kubectl = cluster.kubectl();
     succeed(
-        kubectl.args(["create", "-n", "imported", "-f"]).arg(site.folder.path("out/records.json")),
+        kubectl
+            .args(["create", "-n", "imported", "-f"])
+            .arg(install.folder.path("out/records.json")),
     );
-    let (server, api) = site.replica();
+    let (server, api) = install.replica();
     assert_eq!(server.short("a.test", "SOA"), "a. b. 1 2 3 4 5");
-    assert_eq!((server.short("100.a.test", "A"), site.chunks().len()), ("10.0.0.100".into(), 1));
+    assert_eq!((server.short("100.a.test", "A"), install.chunks().len()), ("10.0.0.100".into(), 1));
     assert_eq!(api.get("tsigkeys/old")["key"], SECRET);
     api.patch("a.test", &[replace("w.a.test.", "A", &["10.0.0.1"])]);
 }
@@ -191,10 +194,10 @@ fn an_import_can_go_into_the_cluster() {
 #[ignore = "needs dig"]
 fn a_secondary_of_two_replicas_never_goes_back_and_misses_nothing() {
     let cluster = Cluster::shared();
-    let site = Site::new(cluster, "followed");
-    let zone_file = site.folder.write("file.test.zone", ZONE_FILE).display().to_string();
+    let install = Install::new(cluster, "followed");
+    let zone_file = install.folder.write("file.test.zone", ZONE_FILE).display().to_string();
     let flags = ["--zone-file", &zone_file, "--ns-address", "10.0.0.53"];
-    let replicas = [(); 2].map(|()| site.spawn(&flags).ready());
+    let replicas = [(); 2].map(|()| install.spawn(&flags).ready());
     Api(replicas[0].http).create_zone("a.test.");
     replicas[1].wait_for("a.test", "NS", "ns.elsewhere.test.");
     let mut random = fastrand::Rng::with_seed(2);
@@ -212,7 +215,8 @@ fn a_secondary_of_two_replicas_never_goes_back_and_misses_nothing() {
             if n == 0 && zone != "file.test" {
                 Api(replicas[0].http).patch(zone, &[alias]);
             } else if zone == "file.test" {
-                site.folder
+                install
+                    .folder
                     .write("file.test.zone", format!("{ZONE_FILE}app ALIAS moving.lab.test.\n"));
             }
             Api(replicas[1].http)

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use super::owner::Owner;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 
 /// How much a claim counts. Among claims on one name, the first of these wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -132,7 +133,7 @@ impl From<Vec<Claim>> for Claims {
 pub enum Verdict {
     /// All of its values are served, perhaps beside others.
     Served,
-    /// No zone holds the name; `--zone` with this value would.
+    /// No zone holds the name; this one would.
     OutsideZones(Name),
     /// Another claim won.
     Lost {
@@ -247,7 +248,7 @@ impl fmt::Display for Verdict {
         match self {
             Self::Served => f.write_str("is served"),
             Self::OutsideZones(zone) => {
-                write!(f, "is outside every zone; --zone {} would serve it", zone.host())
+                write!(f, "is outside every zone; {} would serve it", Setting::Zone.with(&zone.host()))
             }
             Self::Lost { to, location, why } => {
                 write!(f, "lost to {}{why}", to.at(location.as_deref()))
@@ -255,7 +256,8 @@ impl fmt::Display for Verdict {
             Self::Spelled(address) => write!(
                 f,
                 "is ignored because the name spells {address}; a target annotation overrides \
-                 that, and so does a status under --prefer status"
+                 that, and so does a status under {}",
+Setting::Prefer.with("status")
             ),
             Self::Unneeded => f.write_str("is not needed, since a wildcard gives an address"),
             Self::Hidden(by) => {
@@ -265,7 +267,7 @@ impl fmt::Display for Verdict {
                 let why = match why {
                     NoAddress::Missing => "has none",
                     NoAddress::Pending => "is still being resolved",
-                    NoAddress::NoUpstream => "is not served here; --forward would resolve it",
+                    NoAddress::NoUpstream => &format!("is not served here; {} would resolve it", Setting::Forward),
                     NoAddress::Unreachable => "no upstream answers for",
                     NoAddress::Loop => "leads into a loop of aliases",
                 };

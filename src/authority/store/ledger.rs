@@ -23,7 +23,7 @@ pub(super) struct Account {
 
 /// One owner's records in one zone, all of the first rank, which the store reads where their source
 /// keeps them. As [`Claims`], a million names would take a gigabyte.
-pub trait Register: Send + Sync {
+pub trait StoredZone: Send + Sync {
     /// The records of a name.
     fn node(&self, name: &Name) -> Option<Node<'_>>;
 
@@ -68,7 +68,7 @@ pub(super) struct Ledger {
     /// Each entry points at one of an account's sets.
     by_name: BTreeMap<Name, Vec<(Arc<Account>, usize)>>,
     /// By the zone's apex.
-    pub registers: BTreeMap<Name, (Owner, Arc<dyn Register>)>,
+    pub stored_zones: BTreeMap<Name, (Owner, Arc<dyn StoredZone>)>,
 }
 
 impl Ledger {
@@ -85,26 +85,26 @@ impl Ledger {
         entries.map(|(account, index)| (&**account, &account.claims.sets[*index]))
     }
 
-    /// The sets that the register of a zone has on a name.
-    pub fn registered(&self, apex: &Name, name: &Name) -> impl Iterator<Item = (&Owner, Set<'_>)> {
-        let found = self.registers.get(apex).and_then(|(by, it)| Some((by, it.node(name)?)));
+    /// The sets that the stored zone of a zone has on a name.
+    pub fn stored(&self, apex: &Name, name: &Name) -> impl Iterator<Item = (&Owner, Set<'_>)> {
+        let found = self.stored_zones.get(apex).and_then(|(by, it)| Some((by, it.node(name)?)));
         found.into_iter().flat_map(|(owner, node)| node.sets().map(move |set| (owner, set)))
     }
 
-    /// See [`Register::replaces`].
+    /// See [`StoredZone::replaces`].
     pub fn replaces(&self, apex: &Name, name: &Name, rtype: RecordType) -> bool {
-        self.registers.get(apex).is_some_and(|(_, register)| register.replaces(name, rtype))
+        self.stored_zones.get(apex).is_some_and(|(_, stored)| stored.replaces(name, rtype))
     }
 
-    /// The apexes of the registers that can hold a name.
-    pub fn registers_over(&self, name: &Name) -> impl Iterator<Item = &Name> {
-        let first = (!self.registers.is_empty()).then(|| name.clone());
+    /// The apexes of the stored zones that can hold a name.
+    pub fn stored_zones_over(&self, name: &Name) -> impl Iterator<Item = &Name> {
+        let first = (!self.stored_zones.is_empty()).then(|| name.clone());
         let lineage = std::iter::successors(first, Name::parent);
-        lineage.filter_map(|apex| Some(self.registers.get_key_value(&apex)?.0))
+        lineage.filter_map(|apex| Some(self.stored_zones.get_key_value(&apex)?.0))
     }
 
-    pub fn is_registered(&self, name: &Name) -> bool {
-        self.registers_over(name).any(|apex| self.registered(apex, name).next().is_some())
+    pub fn is_stored(&self, name: &Name) -> bool {
+        self.stored_zones_over(name).any(|apex| self.stored(apex, name).next().is_some())
     }
 
     /// The names at and below `top` that accounts claim.
@@ -113,18 +113,18 @@ impl Ledger {
         from.take_while(|name| name.is_within(top))
     }
 
-    /// The names at and below `top` that registers hold.
-    pub fn registered_within(&self, top: &Name) -> impl Iterator<Item = &Name> {
-        let from = self.registers.range::<Name, _>((Excluded(top), Unbounded));
+    /// The names at and below `top` that stored zones hold.
+    pub fn stored_within(&self, top: &Name) -> impl Iterator<Item = &Name> {
+        let from = self.stored_zones.range::<Name, _>((Excluded(top), Unbounded));
         let inner = from.map(|(apex, _)| apex).take_while(|apex| apex.is_within(top));
-        self.registers_over(top).chain(inner).flat_map(|apex| {
-            self.registers[apex].1.names_from(top).take_while(|name| name.is_within(top))
+        self.stored_zones_over(top).chain(inner).flat_map(|apex| {
+            self.stored_zones[apex].1.names_from(top).take_while(|name| name.is_within(top))
         })
     }
 
     /// Both of these. A name may come twice.
     pub fn names_within(&self, top: &Name) -> impl Iterator<Item = &Name> {
-        self.accounted_within(top).chain(self.registered_within(top))
+        self.accounted_within(top).chain(self.stored_within(top))
     }
 
     pub fn insert(&mut self, owner: Owner, claims: Claims) {

@@ -73,13 +73,13 @@ pub(super) fn merge<'a>(
     for contender in contenders.iter_mut() {
         contender.verdict = admit(zone, name, prefer_status, contender);
     }
-    let mut standing: Vec<_> = contenders.iter_mut().filter(|claim| claim.stands()).collect();
-    standing.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
-    let flattens = name == zone.apex() || separate_cname_from_other_data(&mut standing);
-    let mut winners = choose_sets(&mut standing);
+    let mut admitted: Vec<_> = contenders.iter_mut().filter(|claim| claim.stands()).collect();
+    admitted.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
+    let flattens = name == zone.apex() || separate_cname_from_other_data(&mut admitted);
+    let mut winners = choose_sets(&mut admitted);
 
     // Whoever asks for nothing but what is served has lost nothing.
-    for loser in standing.into_iter().filter(|c| matches!(c.verdict, Verdict::Lost { .. })) {
+    for loser in admitted.into_iter().filter(|c| matches!(c.verdict, Verdict::Lost { .. })) {
         if winners.iter().any(|winner| winner.holds_all_of(loser)) {
             loser.verdict = Verdict::Served;
         }

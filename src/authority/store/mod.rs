@@ -40,13 +40,13 @@ pub use self::claim::{Claim, Claims, Loss, NoAddress, Note, Prohibition, Rank, T
 pub use self::flatten::{Addresses, Question};
 pub use self::generated::generated_soa;
 pub use self::hosts::{Hosts, HostsBuilder};
-pub use self::ledger::Register;
+pub use self::ledger::StoredZone;
 pub use self::listing::Listed;
 pub use self::lookup::{Found, MAX_CHAIN, Outcome, Rule};
 pub use self::node::{MAX_SET_SIZE, Node, OwnedNode, Place, Set, set_size};
 pub use self::owner::{ObjectKind, Owner, OwnerKind};
-pub use self::report::{Standing, suggested_zone};
-pub use self::serial::SerialLift;
+pub use self::report::{Decision, suggested_zone};
+pub use self::serial::SerialPolicy;
 pub use self::settings::{Settings, ZoneSettings};
 pub use self::snapshot::{Reach, Snapshot};
 pub use self::table::{Flaw, FlawKind, Table, TableBuilder};
@@ -76,8 +76,8 @@ pub struct Change {
     pub zones: BTreeSet<Name>,
     /// The owners whose verdicts or served values may differ now.
     pub owners: HashSet<Owner>,
-    /// Some of the names in a [`Register`] of which the same holds.
-    pub registered: Vec<Name>,
+    /// Some of the names in a [`StoredZone`] of which the same holds.
+    pub stored_names: Vec<Name>,
     /// Whether a generated zone's serial waits for the next second; an empty batch then steps it.
     pub serial_due: bool,
     /// Whether [`Store::upstream_questions`] may have changed.
@@ -147,13 +147,13 @@ impl Store {
     }
 
     /// The fate of each claim that `owner` makes.
-    pub fn standings_of(&self, owner: &Owner) -> Vec<Standing> {
-        self.writer().standings_of(owner)
+    pub fn decisions_of(&self, owner: &Owner) -> Vec<Decision> {
+        self.writer().decisions_of(owner)
     }
 
     /// The fate of each claim on exactly this name, a zone file's included.
-    pub fn standings_on(&self, name: &Name) -> Vec<Standing> {
-        self.writer().standings_on(name)
+    pub fn decisions_on(&self, name: &Name) -> Vec<Decision> {
+        self.writer().decisions_on(name)
     }
 
     /// The notes on this name and on wildcards that cover it.
@@ -171,7 +171,7 @@ impl Store {
         self.writer().hosts.of(|owner| wanted(&owner.to_string()))
     }
 
-    /// The claimed names in canonical order, less those of zone files, and those in a [`Register`]
+    /// The claimed names in canonical order, less those of zone files, and those in a [`StoredZone`]
     /// that are served for certain.
     pub fn doubtful_names(&self) -> Vec<Name> {
         let names = self.writer().doubtful_names();
@@ -188,10 +188,10 @@ impl Store {
         self.writer().file(apex).cloned()
     }
 
-    /// The [`Register::primaries`] of each zone that has any.
+    /// The [`StoredZone::primaries`] of each zone that has any.
     pub fn primaries(&self) -> BTreeMap<Name, Vec<SocketAddr>> {
         let writer = self.writer();
-        let all = writer.ledger.registers.iter().map(|(apex, (_, it))| (apex, it.primaries()));
+        let all = writer.ledger.stored_zones.iter().map(|(apex, (_, it))| (apex, it.primaries()));
         all.filter(|(_, it)| !it.is_empty()).map(|(apex, it)| (apex.clone(), it.into())).collect()
     }
 

@@ -107,7 +107,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// The node of a name in a [`Register`](super::Register).
+/// The node of a name in a [`StoredZone`](super::StoredZone).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OwnedNode(Arc<[u8]>);
 

@@ -12,8 +12,8 @@ use super::owner::{Owner, OwnerKind};
 use super::{Writer, Zone, sorted};
 use crate::dns::name::{self, Name};
 
-/// The length of [`Change::registered`](super::Change::registered).
-const MAX_REGISTERED: usize = 100;
+/// The length of [`Change::stored_names`](super::Change::stored_names).
+const MAX_STORED_NAMES: usize = 100;
 
 impl Writer {
     pub(super) fn refresh_touched(&mut self) {
@@ -36,8 +36,8 @@ impl Writer {
                 changed |= self.refresh(&apex, &name, |_| {});
             }
             self.change.owners.extend(self.ledger.on(&name).map(|(by, _)| by.owner.clone()));
-            if self.change.registered.len() < MAX_REGISTERED && self.ledger.is_registered(&name) {
-                self.change.registered.push(name.clone());
+            if self.change.stored_names.len() < MAX_STORED_NAMES && self.ledger.is_stored(&name) {
+                self.change.stored_names.push(name.clone());
             }
             let is_cut = self.is_cut(&name);
             _ = if is_cut { self.cuts.insert(name.clone()) } else { self.cuts.remove(&name) };
@@ -51,8 +51,8 @@ impl Writer {
         for top in &reaching {
             let below = self.ledger.accounted_within(top).flat_map(|name| self.ledger.on(name));
             self.change.owners.extend(below.map(|(by, _)| by.owner.clone()));
-            let room = MAX_REGISTERED - self.change.registered.len();
-            self.change.registered.extend(self.ledger.registered_within(top).take(room).cloned());
+            let room = MAX_STORED_NAMES - self.change.stored_names.len();
+            self.change.stored_names.extend(self.ledger.stored_within(top).take(room).cloned());
         }
     }
 
@@ -177,8 +177,8 @@ impl Writer {
         let mut contenders =
             Vec::from_iter(from_file.map(|set| direct(file_owner, Some(i64::MIN), set)));
         let count = contenders.len();
-        let registered = self.ledger.registered(&zone.apex, name);
-        contenders.extend(registered.map(|(owner, set)| direct(owner, None, set)));
+        let stored = self.ledger.stored(&zone.apex, name);
+        contenders.extend(stored.map(|(owner, set)| direct(owner, None, set)));
         let is_home = || self.draft.zone_of(name.wire()).is_some_and(|home| home.apex == zone.apex);
         contenders.extend(
             self.hosts.on(name).filter(|_| is_home()).map(|(by, set)| direct(by, None, set)),

@@ -11,7 +11,7 @@ use crate::dns::record_type::RecordType;
 
 /// A claim, or a set of a zone file, with its fate.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Standing {
+pub struct Decision {
     /// Who made it.
     pub owner: Owner,
     /// The `file:line` that it was read from.
@@ -24,19 +24,19 @@ pub struct Standing {
 
 impl Writer {
     /// The fate that each claim on exactly this name has if the batch ends here.
-    pub fn preview(&mut self, name: &Name) -> Vec<Standing> {
+    pub fn preview(&mut self, name: &Name) -> Vec<Decision> {
         self.refresh_touched();
-        self.standings_on(name)
+        self.decisions_on(name)
     }
 
-    pub(super) fn standings_on(&self, name: &Name) -> Vec<Standing> {
-        let mut standings = Vec::new();
+    pub(super) fn decisions_on(&self, name: &Name) -> Vec<Decision> {
+        let mut decisions = Vec::new();
         for zone in crate::dns::name::lineage(name.wire()).filter_map(|apex| self.draft.zone(apex))
         {
-            self.standings_in(zone, name, &mut standings);
+            self.decisions_in(zone, name, &mut decisions);
         }
         let homeless = self.ledger.on(name).filter(|(_, claim)| self.home(claim).is_none());
-        standings.extend(homeless.map(|(account, claim)| Standing {
+        decisions.extend(homeless.map(|(account, claim)| Decision {
             owner: account.owner.clone(),
             location: account.claims.location.clone(),
             claim: claim.clone(),
@@ -51,47 +51,45 @@ impl Writer {
             },
         }));
         let is_outside = self.draft.zone_of(name.wire()).is_none();
-        standings.extend(self.hosts.on(name).filter(|_| is_outside).map(|(owner, set)| Standing {
+        decisions.extend(self.hosts.on(name).filter(|_| is_outside).map(|(owner, set)| Decision {
             owner: owner.clone(),
             location: self.hosts.location(owner, name),
             claim: set.to_claim(name),
             verdict: Verdict::Served,
         }));
         let unserved = |apex: &&Name| self.draft.zone(apex.wire()).is_none();
-        for apex in self.ledger.registers_over(name).filter(unserved) {
-            standings.extend(self.ledger.registered(apex, name).map(|(owner, set)| {
+        for apex in self.ledger.stored_zones_over(name).filter(unserved) {
+            decisions.extend(self.ledger.stored(apex, name).map(|(owner, set)| {
                 let (claim, verdict) = (set.to_claim(name), Verdict::OutsideZones(apex.clone()));
-                Standing { owner: owner.clone(), location: None, claim, verdict }
+                Decision { owner: owner.clone(), location: None, claim, verdict }
             }));
         }
-        standings
+        decisions
     }
 
-    /// A name in a register is served, unless its zone is not, another owner has it too, its ALIAS
+    /// A name in a stored zone is served, unless its zone is not, another owner has it too, its ALIAS
     /// dangles, or a cut or an inner zone hides it.
     pub(super) fn doubtful_names(&self) -> Vec<Name> {
         let root = Name::root();
         let mut names = Vec::from_iter(self.ledger.accounted_within(&root).cloned());
         names.extend_from_slice(&self.hosts.in_zones);
-        for (apex, (_, register)) in &self.ledger.registers {
+        for (apex, (_, stored)) in &self.ledger.stored_zones {
             if self.draft.zone(apex.wire()).is_none_or(|zone| zone.file().is_some()) {
-                names.extend(register.names_from(apex).cloned());
+                names.extend(stored.names_from(apex).cloned());
             }
         }
         for top in self.cuts.iter().chain(self.draft.zones().map(|zone| &zone.apex)) {
             let is_cut = self.cuts.contains(top);
-            for apex in self.ledger.registers_over(top).filter(|apex| is_cut || *apex != top) {
-                let from = self.ledger.registers[apex].1.names_from(top);
+            for apex in self.ledger.stored_zones_over(top).filter(|apex| is_cut || *apex != top) {
+                let from = self.ledger.stored_zones[apex].1.names_from(top);
                 names.extend(from.take_while(|name| name.is_within(top)).cloned());
             }
         }
-        names.extend(
-            self.flattener.aliases().filter(|name| self.ledger.is_registered(name)).cloned(),
-        );
+        names.extend(self.flattener.aliases().filter(|name| self.ledger.is_stored(name)).cloned());
         names
     }
 
-    fn standings_in(&self, zone: &Zone, name: &Name, standings: &mut Vec<Standing>) {
+    fn decisions_in(&self, zone: &Zone, name: &Name, decisions: &mut Vec<Decision>) {
         let file_owner = file_owner(zone);
         let (mut contenders, _) = self.contenders(zone, name, &file_owner);
         let winners = merge::merge(zone, name, self.settings.prefer_status, &mut contenders);
@@ -119,7 +117,7 @@ impl Writer {
             let leads_on = matches!(claim.rtype, RecordType::CNAME | RecordType::ALIAS);
             let is_flattened = leads_on && verdict == Verdict::Served;
             let verdict = dangling.clone().filter(|_| is_flattened).unwrap_or(verdict);
-            standings.push(Standing { owner: contender.owner.clone(), location, claim, verdict });
+            decisions.push(Decision { owner: contender.owner.clone(), location, claim, verdict });
         }
     }
 
@@ -147,13 +145,13 @@ impl Writer {
         }
     }
 
-    pub(super) fn standings_of(&self, owner: &Owner) -> Vec<Standing> {
+    pub(super) fn decisions_of(&self, owner: &Owner) -> Vec<Decision> {
         let sets = self.ledger.get(owner).into_iter().flat_map(|account| &account.claims.sets);
         let mut names: Vec<&Name> = sets.map(|claim| &claim.name).collect();
         names.sort();
         names.dedup();
-        let all = names.into_iter().flat_map(|name| self.standings_on(name));
-        all.filter(|standing| standing.owner == *owner).collect()
+        let all = names.into_iter().flat_map(|name| self.decisions_on(name));
+        all.filter(|decision| decision.owner == *owner).collect()
     }
 
     pub(super) fn sets_of(&self, wanted: impl Fn(&str) -> bool) -> Vec<(Name, RecordType)> {
@@ -181,15 +179,15 @@ impl Writer {
     }
 }
 
-impl Standing {
+impl Decision {
     /// The owner, with the place that it was read from.
     pub fn source(&self) -> String {
         self.owner.at(self.location.as_deref())
     }
 
     /// Whether the owner does not get what it asked for. An observed address that equals the
-    /// spelled one, or a fallback that is not needed, is no trouble.
-    pub fn is_trouble(&self) -> bool {
+    /// spelled one, or a fallback that is not needed, is no problem.
+    pub fn is_problem(&self) -> bool {
         match &self.verdict {
             Verdict::Served | Verdict::Unneeded | Verdict::Dangling(_, NoAddress::Pending) => false,
             // Glue is meant for secondaries only.

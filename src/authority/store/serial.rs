@@ -3,16 +3,16 @@
 use super::{Rank, Zone};
 use crate::dns::serial::{self, SerialEdit};
 
-/// What lifts a zone's serial.
+/// What can raise a zone's serial above its own.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct SerialLift {
+pub struct SerialPolicy {
     /// Applies to a serial that a file or a client gave.
     pub edit: SerialEdit,
     /// The latest serial that secondaries may know.
     pub floor: Option<u32>,
 }
 
-impl SerialLift {
+impl SerialPolicy {
     /// `now` is in Unix seconds.
     pub(super) fn serial_of(self, zone: &Zone, now: u32) -> Option<u32> {
         let own = zone.own_serial()?;

@@ -8,15 +8,15 @@ use foldhash::HashMap;
 use super::claim::{Claims, NoAddress};
 use super::flatten::{Addresses, Flattener, Question};
 use super::hosts::HostsFiles;
-use super::ledger::{Ledger, Register};
+use super::ledger::{Ledger, StoredZone};
 use super::node::{Node, Set};
 use super::owner::Owner;
-use super::{Change, Reach, SerialLift, Settings, Snapshot, Table, Zone, generated, key_records};
+use super::{Change, Reach, SerialPolicy, Settings, Snapshot, Table, Zone, generated, key_records};
 use crate::authority::signing::{Keys, Signatures};
 use crate::dns::name::Name;
 
 /// Edited serials follow the clock this closely, in seconds.
-const LIFT_PERIOD: u32 = 3600;
+const EDIT_PERIOD: u32 = 3600;
 
 /// The reasons why a zone is served, besides the settings.
 #[derive(Default)]
@@ -39,9 +39,9 @@ pub struct Writer {
     serials: HashMap<Name, u32>,
     /// Generated zones that changed after their serial was last stepped.
     serials_due: BTreeSet<Name>,
-    lifts: HashMap<Name, SerialLift>,
-    /// The period in which all lifts were last applied.
-    lift_period: u32,
+    serial_policies: HashMap<Name, SerialPolicy>,
+    /// The period in which all policies were last applied.
+    edit_period: u32,
     touched_serials: Vec<Name>,
     touched_zones: BTreeSet<Name>,
     pub(super) touched_names: Vec<Name>,
@@ -64,8 +64,8 @@ impl Writer {
             signing_period: 0,
             serials: HashMap::default(),
             serials_due: BTreeSet::new(),
-            lifts: HashMap::default(),
-            lift_period: 0,
+            serial_policies: HashMap::default(),
+            edit_period: 0,
             touched_serials: Vec::new(),
             touched_names: Vec::new(),
             cuts: BTreeSet::new(),
@@ -94,37 +94,37 @@ impl Writer {
         }
     }
 
-    /// Replaces the register of a zone. The new one differs only in the `changed` names.
-    pub fn set_register<'a>(
+    /// Replaces the stored zone of a zone. The new one differs only in the `changed` names.
+    pub fn set_stored_zone<'a>(
         &mut self,
         apex: &Name,
         owner: Owner,
-        register: Arc<dyn Register>,
+        stored: Arc<dyn StoredZone>,
         changed: impl Iterator<Item = &'a Name>,
     ) {
         let file = self.writable_file(apex).cloned();
         for name in changed {
             let in_file = file.as_ref().and_then(|file| file.get(name.wire()));
             let mut types = in_file.into_iter().flat_map(Node::sets).map(Set::rtype);
-            if types.any(|it| register.replaces(name, it) != self.ledger.replaces(apex, name, it)) {
+            if types.any(|it| stored.replaces(name, it) != self.ledger.replaces(apex, name, it)) {
                 self.touched_zones.insert(apex.clone());
             }
             self.touched_names.push(name.clone());
         }
-        if register.names_from(apex).next().is_some() {
-            self.ledger.registers.insert(apex.clone(), (owner, register));
+        if stored.names_from(apex).next().is_some() {
+            self.ledger.stored_zones.insert(apex.clone(), (owner, stored));
         } else {
-            self.ledger.registers.remove(apex);
+            self.ledger.stored_zones.remove(apex);
         }
     }
 
-    /// Says what lifts a zone's serial.
-    pub fn set_serial_lift(&mut self, apex: &Name, lift: SerialLift) {
-        let old = match lift == SerialLift::default() {
-            true => self.lifts.remove(apex),
-            false => self.lifts.insert(apex.clone(), lift),
+    /// Says what can raise a zone's serial.
+    pub fn set_serial_policy(&mut self, apex: &Name, policy: SerialPolicy) {
+        let old = match policy == SerialPolicy::default() {
+            true => self.serial_policies.remove(apex),
+            false => self.serial_policies.insert(apex.clone(), policy),
         };
-        if old.unwrap_or_default() != lift {
+        if old.unwrap_or_default() != policy {
             self.touched_serials.push(apex.clone());
         }
     }
@@ -215,12 +215,12 @@ impl Writer {
 
     /// A zone's file, less the sets that clients have replaced.
     fn served_file(&self, apex: &Name) -> Option<Arc<Table>> {
-        let Some((file, (_, register))) =
-            self.writable_file(apex).zip(self.ledger.registers.get(apex))
+        let Some((file, (_, stored))) =
+            self.writable_file(apex).zip(self.ledger.stored_zones.get(apex))
         else {
             return self.file(apex).cloned();
         };
-        Some(file.without(|name, rtype| register.replaces(&Name::from_wire(name), rtype)).into())
+        Some(file.without(|name, rtype| stored.replaces(&Name::from_wire(name), rtype)).into())
     }
 
     fn declare(&mut self, apex: &Name) -> &mut Declared {
@@ -255,24 +255,26 @@ impl Writer {
             }
         }
         self.refresh_touched();
-        self.lift_serials(now);
+        self.apply_serial_policies(now);
         self.change.upstream_questions = std::mem::take(&mut self.flattener.has_new_questions);
         self.change.serial_due = !self.serials_due.is_empty();
         std::mem::take(&mut self.change)
     }
 
-    fn lift_serials(&mut self, now: u32) {
+    fn apply_serial_policies(&mut self, now: u32) {
         let mut apexes = std::mem::take(&mut self.touched_serials);
-        apexes.extend(self.change.zones.iter().filter(|it| self.lifts.contains_key(*it)).cloned());
-        let period = now / LIFT_PERIOD;
-        if period != self.lift_period {
-            self.lift_period = period;
-            apexes.extend(self.lifts.keys().cloned());
+        apexes.extend(
+            self.change.zones.iter().filter(|it| self.serial_policies.contains_key(*it)).cloned(),
+        );
+        let period = now / EDIT_PERIOD;
+        if period != self.edit_period {
+            self.edit_period = period;
+            apexes.extend(self.serial_policies.keys().cloned());
         }
         for apex in apexes {
-            let lift = self.lifts.get(&apex).copied().unwrap_or_default();
+            let policy = self.serial_policies.get(&apex).copied().unwrap_or_default();
             if let Some(zone) = self.draft.zone(apex.wire())
-                && let Some(serial) = lift.serial_of(zone, now)
+                && let Some(serial) = policy.serial_of(zone, now)
                 && Some(serial) != zone.serial()
             {
                 self.draft.insert(zone.with_serial(serial));

@@ -122,7 +122,7 @@ impl Zone {
         crate::dns::rdata::soa::serial(self.soa()?.first())
     }
 
-    /// The serial before any [`SerialLift`](super::SerialLift).
+    /// The serial before any [`SerialPolicy`](super::SerialPolicy).
     pub fn own_serial(&self) -> Option<u32> {
         let apex = self.apex.wire();
         let node = self.entry(apex).map(|entry| entry.node).or_else(|| self.file()?.get(apex))?;

@@ -21,9 +21,9 @@ use self::zones::ZoneTable;
 use crate::dns::name::Name;
 use crate::forward::Upstream;
 use crate::server::{self, Builder, wildcard_among};
+use crate::sources::environment::Environment;
 use crate::sources::files::local::LocalRecords;
 use crate::sources::files::zone_file::ZoneFile;
-use crate::sources::site::Site;
 use crate::text::diagnostic::Diagnostic;
 pub use crate::text::values::{Address, Network};
 
@@ -201,7 +201,7 @@ impl Config {
     fn builder(&self) -> Result<Builder, Diagnostic> {
         let mut builder = Builder::new().workers(self.workers).spin(self.spin.0);
         builder = builder.reuse_port(self.reuse_port);
-        builder.site = self.site();
+        builder.environment = self.environment();
         builder = builder.identity(&self.identity, &self.version).log_queries(self.log.queries);
         builder = self.listen_addresses().into_iter().fold(builder, Builder::listen);
         builder = self.forward.iter().cloned().fold(builder, Builder::upstream);
@@ -219,14 +219,14 @@ impl Config {
     }
 
     /// The kubelet and the chart say by variables where this process runs.
-    pub fn site(&self) -> Site {
-        Site {
+    pub fn environment(&self) -> Environment {
+        Environment {
             is_pod: std::env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
             #[cfg(feature = "kubernetes")]
             service_address: self.kubernetes.service_address(),
             #[cfg(not(feature = "kubernetes"))]
             service_address: None,
-            helm_release: std::env::var("ZONELET_HELM_RELEASE").ok(),
+            helm_release: helm_release(),
         }
     }
 
@@ -324,6 +324,10 @@ impl Config {
             .into_iter()
             .find_map(|(key, zones)| Some((key, format!("is wrong: {}", wildcard_among(zones)?))))
     }
+}
+
+pub fn helm_release() -> Option<String> {
+    std::env::var("ZONELET_HELM_RELEASE").ok()
 }
 
 fn read_cookie_secret(path: &Path) -> Result<[u8; 16], Diagnostic> {

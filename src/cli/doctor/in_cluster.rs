@@ -46,7 +46,7 @@ impl InCluster {
         let unread = |check, error: anyhow::Error| Finding::skipped(check, format!("{error:#}"));
         let mut findings = Vec::new();
         if let Some((server, address)) =
-            self.first().and_then(|it| Some((it, it.status.site.service_address?)))
+            self.first().and_then(|it| Some((it, it.status.environment.service_address?)))
         {
             findings
                 .push(coredns(api, server, address).unwrap_or_else(|why| unread("coredns", why)));
@@ -120,7 +120,7 @@ fn coredns(api: &Api, server: &Running, address: IpAddr) -> anyhow::Result<Findi
                 hosts(&missed)
             ),
             resolver::Target::new(SocketAddr::new(address, 53), &missed)
-                .coredns_fix(&server.status.site, &api.kubectl("kube-system")),
+                .coredns_fix(&server.status.environment, &api.kubectl("kube-system")),
         ),
     })
 }

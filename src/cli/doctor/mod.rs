@@ -86,7 +86,7 @@ impl Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let loaded = args.flags.load()?;
-    let (config, here) = (&loaded.config, loaded.config.site());
+    let (config, here) = (&loaded.config, loaded.config.environment());
     let installs = Installs::read()?;
     let install = args.install(&installs);
     let http = install
@@ -117,7 +117,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let listen = running.map_or_else(|| config.listen_addresses(), |it| it.status.listen.clone());
     let listen = reachable(listen.first().copied().unwrap_or(DEFAULT_DNS));
-    let service = running.map_or(here.service_address, |it| it.status.site.service_address);
+    let service = running.map_or(here.service_address, |it| it.status.environment.service_address);
     let (given, service) = (args.server.map(|it| it.0), service.map(|ip| SocketAddr::new(ip, 53)));
     let target = resolver::Target::new(given.or(service).unwrap_or(listen), &zones);
     if let Some(kind) = args.snippet {
@@ -131,7 +131,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(local) = &local {
         findings.extend(local.check());
         // Through a forwarded port, the addresses that a pod listens on mean nothing here.
-        let dns = given.or((here.is_pod || !local.status.site.is_pod).then_some(listen));
+        let dns = given.or((here.is_pod || !local.status.environment.is_pod).then_some(listen));
         findings.extend(dns.map(|dns| runtime.block_on(local.check_port(dns))));
     } else if replica.is_none() && install.is_none() && !args.skips_this_machine() {
         findings.extend(server::not_running(config, unreached));

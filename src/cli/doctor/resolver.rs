@@ -9,7 +9,7 @@ use crate::cli::program::quoted;
 use crate::cli::route::zones::{Route, is_harmless};
 use crate::cli::route::{Resolver, dnsmasq_lines, macos_lines, reaches, resolved_commands};
 use crate::dns::name::{self, Name};
-use crate::sources::site::Site;
+use crate::sources::environment::Environment;
 
 /// How many zones are looked up.
 const MAX_ZONES: usize = 8;
@@ -58,17 +58,17 @@ impl Target {
     }
 
     /// Looks names up as programs here do, and compares with zonelet's own answers.
-    pub fn check(&self, running: Option<&Running>, here: &Site) -> Vec<Finding> {
-        let (asker, fix) = match running.map(|it| &it.status.site) {
+    pub fn check(&self, running: Option<&Running>, here: &Environment) -> Vec<Finding> {
+        let (asker, fix) = match running.map(|it| &it.status.environment) {
             _ if self.zones.is_empty() => return Vec::new(),
-            Some(site) if site.is_sidecar() => {
+            Some(environment) if environment.is_sidecar() => {
                 let message = "a sidecar is asked by those containers whose resolv.conf names it";
                 return vec![Finding::skipped("resolver", message)];
             }
-            Some(site) if here.is_pod => {
-                ("this pod's resolver", self.coredns_fix(site, "kubectl -n kube-system"))
+            Some(environment) if here.is_pod => {
+                ("this pod's resolver", self.coredns_fix(environment, "kubectl -n kube-system"))
             }
-            Some(site) if site.is_pod => {
+            Some(environment) if environment.is_pod => {
                 let cluster = running.and_then(|it| it.cluster.as_ref());
                 let context = cluster.map(|(flag, _)| format!(" {flag}")).unwrap_or_default();
                 ("this host's resolver", format!("zonelet install --only host{context}"))
@@ -104,9 +104,9 @@ impl Target {
         findings
     }
 
-    /// How to have the cluster's DNS send the zones to a server that runs at `site`.
-    pub fn coredns_fix(&self, site: &Site, kubectl: &str) -> String {
-        let by_chart = site.helm_release.as_ref().map(
+    /// How to have the cluster's DNS send the zones to a server that runs at `environment`.
+    pub fn coredns_fix(&self, environment: &Environment, kubectl: &str) -> String {
+        let by_chart = environment.helm_release.as_ref().map(
             |_| "# Set the chart value coredns to coredns, or on k3s to coredns-custom. Or else:\n",
         );
         let (by_chart, block) = (by_chart.unwrap_or_default(), self.snippet(Kind::Coredns));

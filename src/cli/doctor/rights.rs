@@ -23,7 +23,7 @@ pub(super) struct Right {
 }
 
 impl Right {
-    /// Whether few objects need it. The roles of release 0.1.0 lack these.
+    /// Whether few objects need it.
     pub fn is_optional(&self) -> bool {
         use Kind::{ListenerSet, Node, Pod, TcpRoute, UdpRoute};
         matches!(self.kind, Some(Node | Pod | ListenerSet | TcpRoute | UdpRoute))

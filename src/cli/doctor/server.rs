@@ -28,9 +28,7 @@ pub struct Running {
 
 impl Running {
     pub fn ask(remote: Remote) -> anyhow::Result<Self> {
-        // Release 0.1.0 has only the second route.
-        let status =
-            remote.get("/admin/upstreams", &[]).or_else(|_| remote.get("/admin/status", &[]))?;
+        let status = remote.get("/admin/upstreams", &[])?;
         Ok(Self { remote, status, cluster: None })
     }
 
@@ -106,8 +104,8 @@ impl Running {
 
     /// A sidecar stands in for the cluster's DNS, so it must resolve Services too.
     fn cluster_names(&self) -> Option<Finding> {
-        let Status { site, upstreams, .. } = &self.status;
-        if !site.is_sidecar() || upstreams.is_empty() {
+        let Status { environment, upstreams, .. } = &self.status;
+        if !environment.is_sidecar() || upstreams.is_empty() {
             return None;
         }
         let searched = std::fs::read_to_string(RESOLV_CONF).unwrap_or_default();

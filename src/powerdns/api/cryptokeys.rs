@@ -12,6 +12,7 @@ use crate::dns::dnssec::private_key::{Algorithm, PrivateKey};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 use crate::sources::written::model::{Written, WrittenZone};
 use crate::sources::written::signing_key::{Role, SigningKey, SigningKeys};
 use crate::sources::written::storage::Scope;
@@ -75,7 +76,9 @@ pub async fn change(
         let mut keys = state.signing_keys_of(&apex);
         edit(&mut keys)?;
         if must_be_signed && !keys.are_active() {
-            return Err(format!("{apex} is under --sign; activate another key first").into());
+            return Err(
+                format!("{apex} is under {}; activate another key first", Setting::Sign).into()
+            );
         }
         state.set_signing_keys(&apex, keys);
         Ok(())

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::reply::{Failure, Reply};
 use super::{Call, fields};
 use crate::net::faults::{Effect, Fault};
+use crate::setting::Setting;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,8 +32,12 @@ enum EffectName {
 
 pub(super) async fn route(call: &Call, method: &str, path: &[&str]) -> Result<Reply, Failure> {
     let context = &call.service.context;
-    let faults =
-        || context.service.faults().map_err(|_| "faults are off; start with --faults".to_owned());
+    let faults = || {
+        context
+            .service
+            .faults()
+            .map_err(|_| format!("faults are off; start with {}", Setting::Faults))
+    };
     match (method, path) {
         ("GET", ["records"]) => {
             let (snapshot, top) =

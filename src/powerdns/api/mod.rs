@@ -35,6 +35,7 @@ use serde_json::{Value, json};
 
 use self::reply::{Failure, Reply};
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::written::{Service, WrittenRecords};
 use crate::text::diagnostic::Printable;
 
@@ -67,8 +68,11 @@ impl WrittenRecords {
 
 /// What stands in for the API while it has no key.
 pub fn turned_off() -> Router {
-    let error = "the PowerDNS API is off; turn it on with --api-key-file or ZONELET_API_KEY";
-    under_api(any(async move || (StatusCode::NOT_FOUND, axum::Json(json!({ "error": error })))))
+    let error = format!(
+        "the PowerDNS API is off; turn it on with {} or ZONELET_API_KEY",
+        Setting::ApiKeyFile
+    );
+    under_api(any((StatusCode::NOT_FOUND, axum::Json(json!({ "error": error })))))
 }
 
 fn under_api(handler: MethodRouter) -> Router {

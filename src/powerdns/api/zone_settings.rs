@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::reply::Failure;
 use super::{Call, fields, from_id, unsupported};
+use crate::setting::Setting;
 use crate::sources::written::metadata;
 use crate::sources::written::model::{Header, Kind};
 use crate::sources::written::storage::Scope;
@@ -66,7 +67,7 @@ impl ZoneSettings {
         let (kind, following) = (self.kind.unwrap_or(header.kind), &mut header.following);
         let primaries = self.primaries.clone().unwrap_or(following.primaries.clone());
         if following.is_configured && (kind, &primaries) != (header.kind, &following.primaries) {
-            return Err("the zone's kind and masters are set by --secondary".into());
+            return Err(format!("the zone's kind and masters are set by {}", Setting::Secondary));
         } else if kind == Kind::Slave && !header.own_zone {
             return Err("a zone in zonelet's config cannot become a secondary zone".into());
         } else if kind != header.kind {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::reply::Failure;
 use super::{Call, cryptokeys, fields};
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::written::metadata::{self, NSEC3, NSEC3_NARROW};
 use crate::sources::written::model::Written;
 use crate::sources::written::signing_key::{SigningKey, SigningKeys};
@@ -26,7 +27,11 @@ impl ZoneSigning {
         let nsec3 = fields::optional_text(body, "nsec3param")?.map(str::to_owned);
         let is_narrow = fields::flag(body, "nsec3narrow")?.unwrap_or(false);
         if is_signed == Some(false) && call.service.config.sign.contains(apex) {
-            return Err(format!("{apex} is under --sign, so \"dnssec\" cannot be false").into());
+            return Err(format!(
+                "{apex} is under {}, so \"dnssec\" cannot be false",
+                Setting::Sign
+            )
+            .into());
         }
         match (nsec3.as_deref(), is_signed) {
             (None | Some(""), _) => {}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::authority::store::{Claim, Found, Outcome, Rule, Standing, Store, Verdict};
+use crate::authority::store::{Claim, Decision, Found, Outcome, Rule, Store, Verdict};
 use crate::authority::synthesis::Spelling;
 use crate::dns::name::{self, Name};
 use crate::dns::rdata;
@@ -26,7 +26,7 @@ pub(super) fn sort(
     name: &Name,
     rtype: RecordType,
     outcome: Option<Outcome<'_>>,
-) -> (Vec<Standing>, Vec<LostClaim>) {
+) -> (Vec<Decision>, Vec<LostClaim>) {
     let wildcard_at = |parent: &[u8]| Name::from_wire(parent).child("*").ok();
     let used = outcome.and_then(|outcome| match (outcome.rule, outcome.found) {
         (
@@ -54,8 +54,8 @@ pub(super) fn sort(
         }
     }
     let (mut sources, mut lost) = (Vec::new(), Vec::new());
-    for standing in names.iter().flat_map(|name| store.standings_on(name)) {
-        let claim = &standing.claim;
+    for decision in names.iter().flat_map(|name| store.decisions_on(name)) {
+        let claim = &decision.claim;
         let is_used = used.as_ref().is_some_and(|(holder, used_type)| {
             let is_flattened =
                 *used_type == Some(RecordType::ALIAS) && claim.rtype == RecordType::CNAME;
@@ -66,12 +66,12 @@ pub(super) fn sort(
             || claim.rtype.is_address() && rtype.is_address()
             || rtype == RecordType::ANY;
         let is_on_holder = used.as_ref().is_some_and(|(holder, _)| *holder == claim.name);
-        match &standing.verdict {
-            Verdict::Served if is_used => sources.push(standing),
+        match &decision.verdict {
+            Verdict::Served if is_used => sources.push(decision),
             _ if !competes => {}
             Verdict::Served if is_on_holder => {}
-            Verdict::Served => lost.push(lost_claim(&standing, passed_over(outcome, claim).into())),
-            verdict => lost.push(lost_claim(&standing, verdict.to_string())),
+            Verdict::Served => lost.push(lost_claim(&decision, passed_over(outcome, claim).into())),
+            verdict => lost.push(lost_claim(&decision, verdict.to_string())),
         }
     }
     (sources, lost)
@@ -99,9 +99,9 @@ fn passed_over(outcome: Option<Outcome<'_>>, claim: &Claim) -> &'static str {
     }
 }
 
-fn lost_claim(standing: &Standing, reason: String) -> LostClaim {
-    let claim = &standing.claim;
+fn lost_claim(decision: &Decision, reason: String) -> LostClaim {
+    let claim = &decision.claim;
     let values: Vec<_> = claim.values.iter().map(|v| rdata::to_text(claim.rtype, v)).collect();
     let record = format!("{} {} {}", claim.name, claim.rtype, values.join(", "));
-    LostClaim { source: standing.source(), record, reason }
+    LostClaim { source: decision.source(), record, reason }
 }

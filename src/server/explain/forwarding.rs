@@ -7,6 +7,7 @@ use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::{EDNS_UDP_SIZE, flag, query_packet};
 use crate::forward::{Age, Inspection, Resolution, Route, UpstreamStatus};
+use crate::setting::Setting;
 use crate::sources::context::Context;
 
 /// Why and where a query goes, and a hint on what is known of its answer. `None` if the query of
@@ -42,7 +43,8 @@ pub(super) fn describe(
                 "localhost and the names below it are this machine, and never go upstream".into()
             }
             Route::Private => format!(
-                "only an upstream on a private address is asked about {zone}; name one for it with --forward"
+                "only an upstream on a private address is asked about {zone}; name one for it with {}",
+                Setting::Forward
             ),
             _ => format!("{zone} is set aside, so its names never go upstream"),
         };
@@ -83,7 +85,7 @@ pub(super) fn upstreams(context: &Context, name: &Name, rtype: RecordType) -> Ve
         })
     });
     let line = |status: UpstreamStatus| match &status.fix {
-        Some(fix) => format!("{status}. {}", context.site.word(fix)),
+        Some(fix) => format!("{status}. {fix}"),
         None => status.to_string(),
     };
     statuses.into_iter().flatten().map(line).collect()

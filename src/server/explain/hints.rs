@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::authority::store::{Outcome, OwnerKind, Rule, Snapshot, Standing};
+use crate::authority::store::{Decision, Outcome, OwnerKind, Rule, Snapshot};
 use crate::authority::synthesis::{Form, Spelling, Synthesis};
 use crate::dns::name::{self, Name, redirected};
+use crate::setting::Setting;
 use crate::sources::context::Context;
 use crate::sources::health::{Problem, SourceState, SourceStatus};
 
@@ -21,8 +22,8 @@ pub(super) fn unread_zone_files(sources: &[SourceStatus], snapshot: &Snapshot) -
 }
 
 /// Why the answer that a claim gives may be out of date.
-pub(super) fn stale(sources: &[SourceStatus], used: &Standing) -> Option<String> {
-    let Standing { owner, location, .. } = used;
+pub(super) fn stale(sources: &[SourceStatus], used: &Decision) -> Option<String> {
+    let Decision { owner, location, .. } = used;
     let is_its_file = |error: &&Problem| match owner.kind {
         OwnerKind::ZoneFile => error.file == owner.name,
         _ => location.as_ref().is_some_and(|it| it.starts_with(&format!("{}:", error.file))),
@@ -88,7 +89,10 @@ pub(super) fn missing(
         hints.push(format!("the source {} is failing: {}", source.name, source.detail));
     }
     if zone.settings().fall_through && context.service.responder.forward_for.is_empty() {
-        hints.push("the zone would fall through, but there is no upstream; set --forward".into());
+        hints.push(format!(
+            "the zone would fall through, but there is no upstream; set {}",
+            Setting::Forward
+        ));
     }
     if let Some(node) = zone.node(name.wire()) {
         let types: Vec<_> = node.sets().map(|set| set.rtype().to_string()).collect();

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 pub use self::claims::LostClaim;
 use super::types::Answer;
 use crate::authority::store::{
-    Found, MAX_CHAIN, Outcome, Rank, Rule, Set, Snapshot, Standing, suggested_zone,
+    Decision, Found, MAX_CHAIN, Outcome, Rank, Rule, Set, Snapshot, suggested_zone,
 };
 use crate::authority::synthesis::Form;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 use crate::sources::context::Context;
 use crate::text::diagnostic::Printable;
 
@@ -153,7 +154,7 @@ fn step(
     let (why_forwarded, cached) = forwarded.flatten().unzip();
     let health = context.health.statuses();
     let unread = hints::unread_zone_files(&health, snapshot);
-    let (rule, mut reason) = match outcome {
+    let (rule, reason) = match outcome {
         _ if let Some(reason) = why_forwarded => ("forwarded", reason),
         Some(outcome) => describe(outcome, rtype),
         None if snapshot.may_gain_zones() => (
@@ -164,11 +165,11 @@ fn step(
             ("outside", "it is in no zone so far, but a zone file has an error".into())
         }
         None => {
-            let zone = suggested_zone(name).host();
-            ("outside", format!("it is outside every zone; --zone {zone} would serve it"))
+            let fix = Setting::Zone.with(&suggested_zone(name).host());
+            ("outside", format!("it is outside every zone; {fix} would serve it"))
         }
     };
-    let (used, mut lost) = claims::sort(&context.store, name, rtype, outcome);
+    let (used, lost) = claims::sort(&context.store, name, rtype, outcome);
     let mut hints: Vec<String> = (context.store.notes_on(name).iter())
         .map(|(owner, note)| format!("{owner} {}", note.text))
         .collect();
@@ -177,11 +178,9 @@ fn step(
     } else if outcome.is_none() {
         hints.extend(unread.into_iter().chain(hints::typos(snapshot, name)));
     }
-    hints.extend(used.iter().find_map(|standing| hints::stale(&health, standing)));
+    hints.extend(used.iter().find_map(|decision| hints::stale(&health, decision)));
     hints.extend(cached);
-    let advice = hints.iter_mut().chain(lost.iter_mut().map(|it| &mut it.reason));
-    advice.chain([&mut reason]).for_each(|text| *text = context.site.word(text));
-    let sources = Vec::from_iter(BTreeSet::from_iter(used.iter().map(Standing::source)));
+    let sources = Vec::from_iter(BTreeSet::from_iter(used.iter().map(Decision::source)));
     // Overrides lie in no zone.
     let in_zone = outcome.filter(|_| snapshot.zone_of(name.wire()).is_some());
     let zone = in_zone.map(|outcome| outcome.zone.apex().to_string());

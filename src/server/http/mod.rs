@@ -24,6 +24,7 @@ use crate::dns::name::Name;
 use crate::dns::question;
 use crate::error::Error;
 use crate::net;
+use crate::setting::Setting;
 use crate::sources::context::Context;
 use crate::sources::parse_name;
 
@@ -168,7 +169,7 @@ async fn list_queries(State(view): Shared, Query(Since { after }): Query<Since>)
     match &view.context.service.queries {
         Some(queries) => Json(queries.after(after)).into_response(),
         None => {
-            let why = view.context.site.word("queries are not kept; turn on --recent-queries\n");
+            let why = format!("queries are not kept; turn on {}\n", Setting::RecentQueries);
             (StatusCode::NOT_FOUND, why).into_response()
         }
     }

@@ -133,17 +133,17 @@ fn searchable<'a>(name: &[u8], set: Set<'_>, text: &'a mut String) -> &'a str {
 
 fn row(store: &Store, zone: &Zone, name: Name, rtype: RecordType) -> Option<Row> {
     let set = zone.node(name.wire())?.get(rtype)?;
-    let standings = store.standings_on(&name).into_iter();
-    let stored = standings.filter(|standing| {
+    let decisions = store.decisions_on(&name).into_iter();
+    let stored = decisions.filter(|decision| {
         let is_stored =
-            matches!(standing.verdict, Verdict::Served | Verdict::Hidden(_) | Verdict::Unneeded);
-        standing.claim.rtype == rtype && is_stored
+            matches!(decision.verdict, Verdict::Served | Verdict::Hidden(_) | Verdict::Unneeded);
+        decision.claim.rtype == rtype && is_stored
     });
     Some(Row {
         r#type: rtype.to_string(),
         ttl: set.ttl(),
         values: set.values().map(|value| rdata::to_text(rtype, value)).collect(),
-        sources: stored.map(|standing| standing.source()).collect(),
+        sources: stored.map(|decision| decision.source()).collect(),
         name,
     })
 }

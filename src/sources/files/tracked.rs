@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::watch::{QUIET, Stamp, Watcher};
+use super::watch::{FileStat, QUIET, Watcher};
 use crate::text::diagnostic::{Diagnostic, Printable};
 
 /// How long a file that looks cut short, or is gone, must stay so to be believed. It covers a
@@ -31,7 +31,7 @@ pub(super) type Read<'a, C> = &'a dyn Fn(&mut dyn FnMut(&Path)) -> Parsed<C>;
 /// A file as it was read, and the versions of all that went into it.
 struct Reading<C> {
     parsed: Parsed<C>,
-    stamps: Vec<Stamp>,
+    stats: Vec<FileStat>,
     began: Instant,
     /// Whether nothing changed while it was being read.
     was_still: bool,
@@ -41,24 +41,24 @@ struct Reading<C> {
 
 impl<C> Reading<C> {
     fn of(read: Read<'_, C>, is_requested: bool) -> Self {
-        let (began, mut stamps) = (Instant::now(), Vec::new());
-        let parsed = read(&mut |path| stamps.push(Stamp::of(path)));
-        Self { parsed, was_still: are_current(&stamps), stamps, began, is_requested }
+        let (began, mut stats) = (Instant::now(), Vec::new());
+        let parsed = read(&mut |path| stats.push(FileStat::of(path)));
+        Self { parsed, was_still: are_current(&stats), stats, began, is_requested }
     }
 }
 
-fn are_current(stamps: &[Stamp]) -> bool {
-    !stamps.is_empty() && stamps.iter().all(Stamp::is_current)
+fn are_current(stats: &[FileStat]) -> bool {
+    !stats.is_empty() && stats.iter().all(FileStat::is_current)
 }
 
 pub(super) struct Tracked<C> {
     /// Of the last version that was accepted, good or bad.
     diagnostics: Vec<Diagnostic>,
-    stamps: Vec<Stamp>,
+    stats: Vec<FileStat>,
     /// Whether that version gave no content. One that only lost some lines would lose them again.
     has_failed: bool,
     /// The versions behind the content that is served.
-    good_stamps: Vec<Stamp>,
+    good_stats: Vec<FileStat>,
     /// A reading that has yet to stand the test of time.
     candidate: Option<Reading<C>>,
     /// Since when a change has been known that is not served.
@@ -73,9 +73,9 @@ impl<C> Tracked<C> {
     pub fn new() -> Self {
         Self {
             diagnostics: Vec::new(),
-            stamps: Vec::new(),
+            stats: Vec::new(),
             has_failed: false,
-            good_stamps: Vec::new(),
+            good_stats: Vec::new(),
             candidate: None,
             changed_since: None,
             awaits_writer: false,
@@ -129,7 +129,7 @@ impl<C> Tracked<C> {
             None => {}
         }
         let is_requested = std::mem::take(&mut self.is_requested);
-        if is_requested || retries && self.has_failed || !are_current(&self.stamps) {
+        if is_requested || retries && self.has_failed || !are_current(&self.stats) {
             self.changed_since.get_or_insert_with(Instant::now);
             self.candidate = Some(Reading::of(read, is_requested));
         } else {
@@ -151,15 +151,15 @@ impl<C> Tracked<C> {
 
     /// Every path that the content depends on.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        let candidate = self.candidate.iter().flat_map(|reading| &reading.stamps);
-        self.stamps.iter().chain(candidate).map(|stamp| &*stamp.path)
+        let candidate = self.candidate.iter().flat_map(|reading| &reading.stats);
+        self.stats.iter().chain(candidate).map(|stat| &*stat.path)
     }
 
     /// What is wrong with the file now.
     pub fn diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
         let why = "it does not stand still for long enough to be read, so its last version stays; \
                    write a new file, and rename that over it";
-        // One slow reading of a large file is no sign of trouble.
+        // One slow reading of a large file is no sign of a fault.
         let latest = self.candidate.as_ref().filter(|_| !self.awaits_writer).map(|it| it.began);
         let is_overdue = |since| latest.unwrap_or_else(Instant::now) >= since + OVERDUE;
         let path = self.paths().next().filter(|_| self.changed_since.is_some_and(is_overdue));
@@ -171,9 +171,9 @@ impl<C> Tracked<C> {
     /// be served if only its latest version counted, so then any whole one does.
     fn holds(&self, reading: &Reading<C>, watcher: &Watcher) -> bool {
         let keeps_changing = self.changed_since.is_some_and(|since| since.elapsed() > DOUBT);
-        let in_place = |stamp: &Stamp| watcher.may_be_written_in_place(&stamp.path);
-        let is_whole = || reading.was_still || !reading.stamps.iter().any(in_place);
-        are_current(&reading.stamps)
+        let in_place = |stat: &FileStat| watcher.may_be_written_in_place(&stat.path);
+        let is_whole = || reading.was_still || !reading.stats.iter().any(in_place);
+        are_current(&reading.stats)
             || keeps_changing && is_whole() && !self.looks_cut_short(reading, watcher)
     }
 
@@ -185,19 +185,19 @@ impl<C> Tracked<C> {
 
     /// An error replaces nothing, so it is reported without delay.
     fn looks_cut_short(&self, reading: &Reading<C>, watcher: &Watcher) -> bool {
-        let is_unfinished = |new: &Stamp| {
-            self.good_stamps.iter().any(|old| old.path == new.path && new.may_be_unfinished(old))
+        let is_unfinished = |new: &FileStat| {
+            self.good_stats.iter().any(|old| old.path == new.path && new.may_be_unfinished(old))
                 && watcher.may_be_written_in_place(&new.path)
         };
-        reading.parsed.content.is_some() && reading.stamps.iter().any(is_unfinished)
+        reading.parsed.content.is_some() && reading.stats.iter().any(is_unfinished)
     }
 
-    fn accept(&mut self, Reading { parsed, stamps, .. }: Reading<C>) -> Option<C> {
+    fn accept(&mut self, Reading { parsed, stats, .. }: Reading<C>) -> Option<C> {
         self.has_failed = parsed.content.is_none();
         if !self.has_failed {
-            self.good_stamps.clone_from(&stamps);
+            self.good_stats.clone_from(&stats);
         }
-        (self.stamps, self.diagnostics, self.changed_since) = (stamps, parsed.diagnostics, None);
+        (self.stats, self.diagnostics, self.changed_since) = (stats, parsed.diagnostics, None);
         parsed.content
     }
 }

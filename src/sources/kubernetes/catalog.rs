@@ -9,10 +9,9 @@ use super::index::Index;
 use super::kind::{Key, Kind};
 use super::object::Object;
 use super::stand_ins::{Probes, StandIns};
-use super::trouble::Trouble;
 use super::verdicts::Verdicts;
-use crate::authority::store::{Claims, Owner, OwnerKind, Snapshot, Standing, Store};
-use crate::sources::site::Site;
+use super::warning::Warning;
+use crate::authority::store::{Claims, Decision, Owner, OwnerKind, Snapshot, Store};
 
 /// The objects of one kind in one namespace or all: what one watch delivers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +38,6 @@ pub struct Catalog {
     pub config: Arc<Config>,
     pub store: Store,
     pub index: Index,
-    pub site: Arc<Site>,
     pub stand_ins: StandIns,
     verdicts: Verdicts,
     source: Arc<str>,
@@ -58,8 +56,7 @@ impl Catalog {
         let (index, current) = (Index::new(&config), BTreeSet::new());
         let verdicts = Verdicts::new(store.clone());
         let stand_ins = StandIns::new(&config, &index, Probes::new());
-        let site = Arc::default();
-        Self { config, store, index, site, stand_ins, verdicts, source, owner_kind, current }
+        Self { config, store, index, stand_ins, verdicts, source, owner_kind, current }
     }
 
     fn owner(&self, key: &Key) -> Owner {
@@ -132,16 +129,15 @@ impl Catalog {
         touched
     }
 
-    fn read(&self, object: &Object, snapshot: &Snapshot) -> (Claims, Vec<Trouble>) {
+    fn read(&self, object: &Object, snapshot: &Snapshot) -> (Claims, Vec<Warning>) {
         claims::read(object, &self.index, &self.stand_ins, &self.config, snapshot)
     }
 
-    /// The fate of an object's claims; and as troubles, its invalid values and what is not served.
-    pub fn assess(&self, object: &Object) -> (Vec<Standing>, Vec<Trouble>) {
+    /// The fate of an object's claims; and as warnings, its invalid values and what is not served.
+    pub fn assess(&self, object: &Object) -> (Vec<Decision>, Vec<Warning>) {
         let (claims, invalid) = self.read(object, &self.store.snapshot());
-        let standings = self.verdicts.on(&self.owner(&object.key), &claims);
-        let worded = |it: Trouble| Trouble::new(it.reason, &self.site.word(&it.message));
-        let troubles = Trouble::list(invalid, &standings).into_iter().map(worded).collect();
-        (standings, troubles)
+        let decisions = self.verdicts.on(&self.owner(&object.key), &claims);
+        let warnings = Warning::list(invalid, &decisions);
+        (decisions, warnings)
     }
 }

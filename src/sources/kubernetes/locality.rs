@@ -1,6 +1,7 @@
 //! Whether a cluster is a developer's own, which zonelet may change unasked. An API server on
 //! loopback proves little, as a tunnel to any cluster ends there.
 
+use crate::setting::Setting;
 use std::net::{IpAddr, UdpSocket};
 use std::time::Duration;
 
@@ -89,7 +90,7 @@ impl Origin {
 
 /// What `--write auto` comes to in a cluster that is not local.
 pub fn only_reading(why: &str) -> String {
-    format!("only reading, as {why}; --write on allows writes")
+    format!("only reading, as {why}; {} allows writes", Setting::Write.with("on"))
 }
 
 fn is_local_name(name: &str) -> bool {

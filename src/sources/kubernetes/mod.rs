@@ -26,9 +26,9 @@ pub mod reflector;
 pub mod selector;
 mod source;
 mod stand_ins;
-mod trouble;
 mod verdicts;
 mod view;
+mod warning;
 mod watch;
 
 pub use self::config::{Class, Config, IpMode, Label, SourceKind, StandIn};

@@ -10,12 +10,12 @@ use super::kind::{Key, Kind};
 
 #[derive(Default)]
 pub struct Queue {
-    lanes: Mutex<Lanes>,
+    waiting: Mutex<Waiting>,
     has_work: Notify,
 }
 
 #[derive(Default)]
-struct Lanes {
+struct Waiting {
     urgent: VecDeque<Key>,
     /// Ingresses come last, so that thousands of mirrors never keep Gardener waiting.
     ingresses: VecDeque<Key>,
@@ -23,7 +23,7 @@ struct Lanes {
     running: HashSet<Key>,
 }
 
-impl Lanes {
+impl Waiting {
     fn push(&mut self, key: Key) {
         match key.kind {
             Kind::Ingress => self.ingresses.push_back(key),
@@ -47,10 +47,10 @@ impl Lanes {
 
 impl Queue {
     pub fn add(&self, keys: impl IntoIterator<Item = Key>) {
-        let mut lanes = self.lanes();
+        let mut waiting = self.waiting();
         for key in keys {
-            if lanes.wanted.insert(key.clone()) && !lanes.running.contains(&key) {
-                lanes.push(key);
+            if waiting.wanted.insert(key.clone()) && !waiting.running.contains(&key) {
+                waiting.push(key);
                 self.has_work.notify_one();
             }
         }
@@ -59,7 +59,7 @@ impl Queue {
     /// Takes an object. [`Self::done`] must follow.
     pub async fn next(&self) -> Key {
         loop {
-            if let Some(next) = self.lanes().pop() {
+            if let Some(next) = self.waiting().pop() {
                 return next;
             }
             self.has_work.notified().await;
@@ -67,19 +67,19 @@ impl Queue {
     }
 
     pub fn done(&self, key: Key) {
-        let mut lanes = self.lanes();
-        lanes.running.remove(&key);
-        if lanes.wanted.contains(&key) {
+        let mut waiting = self.waiting();
+        waiting.running.remove(&key);
+        if waiting.wanted.contains(&key) {
             // Its mirrors are finished before thousands of others are begun.
             match key.kind {
-                Kind::Ingress => lanes.ingresses.push_front(key),
-                _ => lanes.push(key),
+                Kind::Ingress => waiting.ingresses.push_front(key),
+                _ => waiting.push(key),
             }
             self.has_work.notify_one();
         }
     }
 
-    fn lanes(&self) -> MutexGuard<'_, Lanes> {
-        self.lanes.lock().expect("not poisoned")
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().expect("not poisoned")
     }
 }

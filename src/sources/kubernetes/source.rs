@@ -65,8 +65,7 @@ impl Source for Kubernetes {
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let (config, store) = (self.config.clone(), feed.context.store.clone());
-        let mut catalog = Catalog::new(config, store, feed.source.clone(), OwnerKind::Object);
-        catalog.site = feed.context.site.clone();
+        let catalog = Catalog::new(config, store, feed.source.clone(), OwnerKind::Object);
         let controllers = Controllers::new(&self.connection, &self.config, &feed.context);
         self.started = Some((Arc::new(Mutex::new(catalog)), controllers));
         Ok(())

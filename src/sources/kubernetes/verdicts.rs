@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use crate::authority::store::{Claims, Owner, Standing, Store, Subscription};
+use crate::authority::store::{Claims, Decision, Owner, Store, Subscription};
 use crate::dns::name::Name;
 
 /// With fewer claims on a name, asking again is as cheap as keeping the answer.
 const CROWD: usize = 16;
 
-type ByOwner = HashMap<Owner, Vec<Standing>>;
+type ByOwner = HashMap<Owner, Vec<Decision>>;
 
 pub struct Verdicts {
     store: Store,
@@ -38,26 +38,26 @@ impl Verdicts {
     }
 
     /// The fate of `claims`, which `owner` has in the store.
-    pub fn on(&self, owner: &Owner, claims: &Claims) -> Vec<Standing> {
+    pub fn on(&self, owner: &Owner, claims: &Claims) -> Vec<Decision> {
         let (as_of, crowded) = &mut *self.kept.lock().expect("not poisoned");
         let changes = self.changes.load(Ordering::SeqCst);
         if std::mem::replace(as_of, changes) != changes {
             crowded.clear();
         }
-        let mut standings = Vec::new();
+        let mut decisions = Vec::new();
         for name in BTreeSet::from_iter(claims.sets.iter().map(|claim| &claim.name)) {
             if !crowded.contains_key(name) {
-                let all = self.store.standings_on(name);
+                let all = self.store.decisions_on(name);
                 if all.len() < CROWD {
-                    standings.extend(all.into_iter().filter(|standing| standing.owner == *owner));
+                    decisions.extend(all.into_iter().filter(|decision| decision.owner == *owner));
                     continue;
                 }
                 let by_owner = crowded.entry(name.clone()).or_default();
                 all.into_iter()
                     .for_each(|it| by_owner.entry(it.owner.clone()).or_default().push(it));
             }
-            standings.extend(crowded[name].get(owner).into_iter().flatten().cloned());
+            decisions.extend(crowded[name].get(owner).into_iter().flatten().cloned());
         }
-        standings
+        decisions
     }
 }

@@ -10,6 +10,7 @@ use super::model::Written;
 use super::signing_key::SigningKey;
 use super::storage::{Scope, StorageError};
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::health::Reporter;
 use crate::text::diagnostic::Printable;
 
@@ -58,9 +59,8 @@ pub async fn keep(service: Arc<Service>, health: Reporter) {
             service.context.health.ready().await;
             let is_stray = |apex: &&Name| store.peek().zone(apex.wire()).is_none();
             for host in service.config.sign.iter().filter(is_stray).map(Name::host) {
-                tracing::warn!(
-                    "{host} is to be signed, but is no zone; --zone {host} would serve it"
-                );
+                let fix = Setting::Zone.with(&host);
+                tracing::warn!("{host} is to be signed, but is no zone; {fix} would serve it");
             }
         }
         changed.notified().await;

@@ -12,7 +12,8 @@ use super::config::Config;
 use crate::authority::store::Store;
 use crate::dns::name::Name;
 use crate::dns::tsig;
-use crate::sources::files::setting::Setting;
+use crate::setting::Setting;
+use crate::sources::files::config_files::ConfigFiles;
 use crate::text::diagnostic::Diagnostic;
 
 const KEY_FORM: &str = r#"key "name" { algorithm hmac-sha256; secret "BASE64"; };"#;
@@ -71,7 +72,10 @@ impl Keyring {
             if config.has_api() {
                 Diagnostic::warning("config", format!("{cause}; it must be made through the API"))
             } else {
-                Diagnostic::error("config", format!("{cause}; add it with --tsig-key-file"))
+                Diagnostic::error(
+                    "config",
+                    format!("{cause}; add it with {}", Setting::TsigKeyFile),
+                )
             }
         };
         unknown.map(describe).collect()
@@ -107,7 +111,7 @@ impl KeyFiles {
     pub const NAME: &str = "key files";
 }
 
-impl Setting for KeyFiles {
+impl ConfigFiles for KeyFiles {
     type Value = Keyring;
     const KEPT: &str = "the earlier keys stay in use";
 

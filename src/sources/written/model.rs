@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::metadata::{API_SERIAL_RULE, Metadata};
 pub use super::sets::{Comment, Record, RecordSet, Sets};
 use super::signing_key::{SigningKey, SigningKeys};
-use crate::authority::store::{Node, Register, Snapshot};
+use crate::authority::store::{Node, Snapshot, StoredZone};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
@@ -353,7 +353,7 @@ impl WrittenZone {
     }
 }
 
-impl Register for WrittenZone {
+impl StoredZone for WrittenZone {
     fn node(&self, name: &Name) -> Option<Node<'_>> {
         self.names.get(name).map(Sets::node)
     }

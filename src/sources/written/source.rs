@@ -19,8 +19,8 @@ use super::storage::{self, Place, Storage};
 use super::{Config, KeyRule, Secondary, Service, first_keys};
 use crate::authority::store::Store;
 use crate::error::{Error, SourceError};
-use crate::net::Lane;
-use crate::sources::files::setting::SettingSource;
+use crate::net::BoundedHandler;
+use crate::sources::files::config_files::ConfigSource;
 use crate::sources::{Feed, Scope, Source, parse_name};
 use crate::text::diagnostic::Diagnostic;
 use crate::text::values::{Address, Network};
@@ -36,7 +36,7 @@ pub struct WrittenRecords {
     place: Place,
     /// Set while the server runs. The API's router may outlive that.
     pub(crate) service: Arc<ArcSwapOption<Service>>,
-    key_files: Option<SettingSource<KeyFiles>>,
+    key_files: Option<ConfigSource<KeyFiles>>,
 }
 
 impl WrittenRecords {
@@ -181,7 +181,7 @@ impl Source for WrittenRecords {
             storage.map_err(|why| format!("the written records cannot be opened: {why}"))?;
         if config.key_files().next().is_some() {
             let files = KeyFiles { config: config.clone(), keyring: keyring.clone() };
-            let source = self.key_files.insert(SettingSource::new(KeyFiles::NAME, files));
+            let source = self.key_files.insert(ConfigSource::new(KeyFiles::NAME, files));
             source.start(&feed.part(KeyFiles::NAME)).await?;
         }
         let notifier = Notifier::following(&context.store);
@@ -202,8 +202,9 @@ impl Source for WrittenRecords {
             first_keys::make(&service).await?;
             health.synced();
         }
-        let lane = Lane::new(Arc::new(dns::Handler::new(service.clone())), MAX_PRIVILEGED);
-        if feed.context.service.privileged.swap(Some(lane.into())).is_some() {
+        let handler =
+            BoundedHandler::new(Arc::new(dns::Handler::new(service.clone())), MAX_PRIVILEGED);
+        if feed.context.service.privileged.swap(Some(handler.into())).is_some() {
             return Err("another source takes the updates already".into());
         }
         self.service.store(Some(service));

@@ -71,7 +71,7 @@ function queries({ filter = "" }) {
   const isHeld = isPaused || byId("query-rows").matches(":hover, :focus-within");
   if (!isHeld || !heldQueries?.length) heldQueries = status?.recent_queries ?? null;
   byId("held").textContent = isPaused ? "paused" : isHeld ? "held while you point at them" : "";
-  const setting = status?.site.helm_release ? "the chart value config.admin.recent-queries" : "--recent-queries";
+  const setting = status?.environment.helm_release ? "the chart value config.admin.recent-queries" : "--recent-queries";
   views.showQueries(heldQueries ?? [], filter, heldQueries ? "None yet." : `Off. Turn on ${setting}.`);
 }
 

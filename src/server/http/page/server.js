@@ -14,7 +14,7 @@
  *   conflicts: {name: string, message: string}[], recent_queries: ?Query[], cache: ?Cache,
  *   upstreams: {zone: string, address: string, state: string, since: string, fault: ?string,
  *     fix: ?string}[],
- *   site: {service_address: ?string, helm_release: ?string}}} Status
+ *   environment: {service_address: ?string, helm_release: ?string}}} Status
  * @typedef {{name: string, type: string, ttl: number, values: string[], sources: string[]}} RecordSet
  * @typedef {{total: number, page: number, pages: number, sets: RecordSet[],
  *   unstored: ?{name: string, type: string, values: string[]}}} Found

@@ -89,7 +89,7 @@ export function showOverview(status) {
 }
 
 /** @param {Status} status */
-function factsOf({ listen, site, zone_count, zones, sources, upstreams, cache }) {
+function factsOf({ listen, environment, zone_count, zones, sources, upstreams, cache }) {
   const signed = zones.filter((zone) => zone.is_signed || zone.is_presigned).length;
   const secondary = zones.filter((zone) => zone.primaries.length > 0).length;
   const names = new Set(sources.map(({ source }) => source));
@@ -105,8 +105,8 @@ function factsOf({ listen, site, zone_count, zones, sources, upstreams, cache })
   const asked = cache && `${count(cache.hits, "hit")}, ${rounded(cache.misses)} missed, ${rounded(cache.stale)} stale`;
   return [
     ["DNS on", listen.join("\n")],
-    ["Service", site.service_address ?? ""],
-    ["Helm release", site.helm_release ?? ""],
+    ["Service", environment.service_address ?? ""],
+    ["Helm release", environment.helm_release ?? ""],
     ["Zones", [zone_count, signed && `${signed} signed`, secondary && `${secondary} secondary`].filter(Boolean).join(", ")],
     ["Clusters", clusters.map(health).join("\n")],
     ["Upstreams", forwarded.join("\n") || "none"],

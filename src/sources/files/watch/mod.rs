@@ -5,7 +5,7 @@
 //! that Kubernetes swaps in a mounted ConfigMap.
 
 mod interest;
-mod stamp;
+mod stat;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::interest::Interest;
-pub use self::stamp::Stamp;
+pub use self::stat::FileStat;
 use crate::text::diagnostic::Printable;
 
 /// Saving a file takes several steps; they count as one change once this long has passed quietly.

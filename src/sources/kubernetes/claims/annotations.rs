@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::reading::Reading;
 use crate::dns::rdata::MAX_TTL;
 use crate::sources::kubernetes::object::{Annotation, Annotations};
-use crate::sources::kubernetes::trouble::{Reason, Trouble};
+use crate::sources::kubernetes::warning::{Reason, Warning};
 
 /// Where an object's names come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Reading<'_> {
     pub fn ignore(&mut self, annotations: &Annotations, which: Annotation, why: &str) {
         if annotations.has_any(which) {
             let message = format!("the {which} annotation is ignored: {why}");
-            self.report(Trouble::new(Reason::Ignored, &message));
+            self.report(Warning::new(Reason::Ignored, &message));
         }
     }
 

@@ -8,10 +8,11 @@ use crate::authority::store::{Claim, Rank};
 use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 use crate::sources::kubernetes::config::is_label;
 use crate::sources::kubernetes::object::contract::{self, Operation, Phase};
 use crate::sources::kubernetes::object::{DnsRecord, Object, RecordSpec};
-use crate::sources::kubernetes::trouble::{Reason, Trouble};
+use crate::sources::kubernetes::warning::{Reason, Warning};
 
 pub fn read(record: &DnsRecord, object: &Object, reading: &mut Reading<'_>) {
     if record.mirror.is_some() {
@@ -32,8 +33,10 @@ pub fn read(record: &DnsRecord, object: &Object, reading: &mut Reading<'_>) {
     let provider = &record.spec.r#type;
     match record.phase(object.deleting) {
         _ if provider.is_empty() => {}
-        _ if !reading.config.owns_type(provider) => reading
-            .withhold(&format!("has this name, but --dnsrecord-type lacks its type {provider:?}")),
+        _ if !reading.config.owns_type(provider) => reading.withhold(&format!(
+            "has this name, but {} lacks its type {provider:?}",
+            Setting::DnsrecordType
+        )),
         Phase::Run(Operation::Delete) => reading.withhold("has this name, but is being deleted"),
         Phase::Waiting if record.status.last_operation.is_none() => {
             reading.withhold("has this name, but waits for Gardener to restore it");
@@ -49,7 +52,7 @@ fn served_zone(spec: &RecordSpec, reading: &mut Reading<'_>) -> Option<Name> {
     if zone.is_none() {
         let message =
             format!("spec.zone {text:?} is ignored, as no served zone has that name; leave it out");
-        reading.report(Trouble::new(Reason::Ignored, &message));
+        reading.report(Warning::new(Reason::Ignored, &message));
     }
     zone
 }

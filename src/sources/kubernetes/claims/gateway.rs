@@ -6,7 +6,7 @@ use crate::authority::store::Rank;
 use crate::sources::kubernetes::entry::Entry;
 use crate::sources::kubernetes::kind::Key;
 use crate::sources::kubernetes::object::{Annotation, Annotations, Gateway, Object};
-use crate::sources::kubernetes::trouble::{Reason, Trouble};
+use crate::sources::kubernetes::warning::{Reason, Warning};
 
 /// A Gateway's targets are multiplied by all of its routes. Its status holds at most 16.
 const MAX_TARGETS: usize = 100;
@@ -46,6 +46,6 @@ pub fn targets(
 fn check_targets(annotations: &Annotations, reading: &mut Reading<'_>) {
     if annotations.list(Annotation::Target).nth(MAX_TARGETS).is_some() {
         let message = format!("the limit is {MAX_TARGETS} targets, and the others are not served");
-        reading.report(Trouble::new(Reason::TooManyRecords, &message));
+        reading.report(Warning::new(Reason::TooManyRecords, &message));
     }
 }

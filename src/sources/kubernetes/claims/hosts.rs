@@ -9,6 +9,7 @@ use crate::authority::store::{Claim, Rank};
 use crate::authority::synthesis::{Form, Spelling};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 use crate::sources::kubernetes::config::StandIn;
 use crate::sources::kubernetes::entry::Entry;
 use crate::sources::kubernetes::object::{Annotation, Annotations};
@@ -21,8 +22,7 @@ pub const DEFAULT_TTL: u32 = 5;
 const MAX_SHOWN: usize = 64;
 
 const TARGET_FIX: &str = "write an IP address or a host name";
-const NO_ADDRESS: &str = "has this host, but no address yet: set --fallback-address";
-const NO_FALLBACK: &str = "has this host, but no address yet, and --fallback-address leads to none";
+const NO_ADDRESS: &str = "has this host, but no address yet";
 
 /// Where hosts lead.
 #[derive(Debug, Clone)]
@@ -188,9 +188,12 @@ impl Reading<'_> {
                 &format!("has this host, but its target {text:?} is invalid: {TARGET_FIX}"),
             );
         } else if self.config.fallback_addresses.is_empty() {
-            self.note(host, NO_ADDRESS);
+            self.note(host, &format!("{NO_ADDRESS}: set {}", Setting::FallbackAddress));
         } else {
-            self.note(host, NO_FALLBACK);
+            self.note(
+                host,
+                &format!("{NO_ADDRESS}, and {} leads to none", Setting::FallbackAddress),
+            );
         }
     }
 

@@ -3,6 +3,7 @@
 use super::annotations::HostSource;
 use super::reading::Reading;
 use crate::authority::store::Rank;
+use crate::setting::Setting;
 use crate::sources::kubernetes::entry::Entry;
 use crate::sources::kubernetes::object::{Annotation, Ingress, Object};
 
@@ -34,6 +35,9 @@ pub fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>) {
     let classes = &reading.config.ingress_classes;
     if !classes.is_empty() && !classes.iter().any(|class| **class == *ingress.class) {
         let class = &ingress.class;
-        reading.withhold(&format!("has this host, but --ingress-class lacks its class {class:?}"));
+        reading.withhold(&format!(
+            "has this host, but {} lacks its class {class:?}",
+            Setting::IngressClass
+        ));
     }
 }

@@ -17,8 +17,9 @@ use super::config::{Config, SourceKind};
 use super::index::Index;
 use super::object::{Body, Object};
 use super::stand_ins::StandIns;
-use super::trouble::Trouble;
+use super::warning::Warning;
 use crate::authority::store::{Claims, Snapshot};
+use crate::setting::Setting;
 
 /// What an object claims, and the invalid values that were left out.
 pub fn read(
@@ -27,11 +28,11 @@ pub fn read(
     stand_ins: &StandIns,
     config: &Config,
     snapshot: &Snapshot,
-) -> (Claims, Vec<Trouble>) {
+) -> (Claims, Vec<Warning>) {
     let location = object.location.as_deref().map(Into::into);
     let claims = Claims { created: object.created, location, ..Claims::default() };
-    let troubles = object.annotations.ignored.to_vec();
-    let mut reading = Reading { claims, troubles, config, index, stand_ins, snapshot, records: 0 };
+    let warnings = object.annotations.ignored.to_vec();
+    let mut reading = Reading { claims, warnings, config, index, stand_ins, snapshot, records: 0 };
     match &object.body {
         Body::Ingress(ingress) => ingress::read(ingress, object, &mut reading),
         Body::Service(service) if config.sources.contains(&SourceKind::Service) => {
@@ -44,15 +45,16 @@ pub fn read(
         Body::DnsEndpoint(endpoint) => dnsendpoint::read(endpoint, &mut reading),
         Body::Unreadable(cause) => reading.invalid(&format!("it is skipped: {cause}")),
         // What external-dns reads from Nodes and Pods is no mistake, and they get no Events.
-        _ if object.location.is_none() => reading.troubles.clear(),
+        _ if object.location.is_none() => reading.warnings.clear(),
         _ => {}
     }
     if !object.selected {
-        reading.withhold("has this name, but its labels do not match --selector");
+        reading
+            .withhold(&format!("has this name, but its labels do not match {}", Setting::Selector));
     }
-    let Reading { mut claims, troubles, .. } = reading;
+    let Reading { mut claims, warnings, .. } = reading;
     claims.notes.sort_by(|a, b| (&a.name, &a.text).cmp(&(&b.name, &b.text)));
     claims.notes.dedup();
     claims.notes.shrink_to_fit();
-    (claims, troubles)
+    (claims, warnings)
 }

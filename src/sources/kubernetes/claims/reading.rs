@@ -5,7 +5,7 @@ use crate::dns::name::Name;
 use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::index::Index;
 use crate::sources::kubernetes::stand_ins::StandIns;
-use crate::sources::kubernetes::trouble::{MAX_PER_OBJECT, Reason, Trouble};
+use crate::sources::kubernetes::warning::{MAX_PER_OBJECT, Reason, Warning};
 use crate::text::diagnostic::Printable;
 
 /// The most records that one object's hosts and addresses may multiply to. Two short lists could
@@ -17,7 +17,7 @@ const MAX_NOTE: usize = 400;
 pub struct Reading<'a> {
     pub claims: Claims,
     /// The values that were left out. Each leaves the rest of the object in force.
-    pub troubles: Vec<Trouble>,
+    pub warnings: Vec<Warning>,
     pub config: &'a Config,
     /// The objects that this one may refer to.
     pub index: &'a Index,
@@ -29,12 +29,12 @@ pub struct Reading<'a> {
 
 impl Reading<'_> {
     pub fn invalid(&mut self, message: &str) {
-        self.report(Trouble::new(Reason::InvalidValue, message));
+        self.report(Warning::new(Reason::InvalidValue, message));
     }
 
-    pub fn report(&mut self, trouble: Trouble) {
-        if self.troubles.len() < MAX_PER_OBJECT && !self.troubles.contains(&trouble) {
-            self.troubles.push(trouble);
+    pub fn report(&mut self, warning: Warning) {
+        if self.warnings.len() < MAX_PER_OBJECT && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
         }
     }
 
@@ -52,7 +52,7 @@ impl Reading<'_> {
                 "its hosts and addresses come to more than the limit of {MAX_RECORDS} records, so \
                  some hosts are not served; list fewer, or split it"
             );
-            self.troubles.insert(0, Trouble::new(Reason::TooManyRecords, &message));
+            self.warnings.insert(0, Warning::new(Reason::TooManyRecords, &message));
         }
         !self.is_full()
     }
@@ -72,6 +72,6 @@ impl Reading<'_> {
         let claimed = std::mem::take(sets).into_iter().map(|claim| claim.name);
         let names: Vec<_> = claimed.chain(notes.drain(..).map(|note| note.name)).collect();
         names.iter().for_each(|name| self.note(name, why));
-        self.troubles.clear();
+        self.warnings.clear();
     }
 }

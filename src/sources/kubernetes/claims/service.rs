@@ -8,6 +8,7 @@ use super::reading::Reading;
 use crate::authority::store::{Claim, Rank};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::setting::Setting;
 use crate::sources::kubernetes::index::{Index, Link};
 use crate::sources::kubernetes::kind::{Key, Kind};
 use crate::sources::kubernetes::object::{
@@ -88,17 +89,20 @@ fn read_outside(
     for host in hosts {
         if has_outside || !targets.is_empty() || !reading.config.fallback_addresses.is_empty() {
             reading.point(host, &targets, ttl);
-        } else if on_nodes {
-            reading.note(
-                host,
-                "has this host, but no Node that serves it has an address: grant list and watch \
-                 on nodes, add a target annotation, or set --fallback-address",
-            );
         } else {
+            let why = match on_nodes {
+                true => {
+                    "no Node that serves it has an address: grant list and watch on nodes, \
+                     add a target annotation"
+                }
+                false => {
+                    "its type gives no outside address: add a target annotation, \
+                     use internal-hostname"
+                }
+            };
             reading.note(
                 host,
-                "has this host, but its type gives no outside address: add a target \
-                 annotation, use internal-hostname, or set --fallback-address",
+                &format!("has this host, but {why}, or set {}", Setting::FallbackAddress),
             );
         }
         if on_nodes && !targets.is_empty() && !host.is_wildcard() {

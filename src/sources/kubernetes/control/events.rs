@@ -1,4 +1,4 @@
-//! The Event for a trouble. Its name comes from its cause, so that no retry, restart or other
+//! The Event for a warning. Its name comes from its cause, so that no retry, restart or other
 //! replica can make it twice.
 
 use data_encoding::HEXLOWER;
@@ -9,20 +9,20 @@ use sha2::{Digest, Sha256};
 
 use crate::sources::kubernetes::kind::Key;
 use crate::sources::kubernetes::object::{MANAGED_BY, MANAGER, Object};
-use crate::sources::kubernetes::trouble::Trouble;
+use crate::sources::kubernetes::warning::Warning;
 
 pub struct Event {
     pub name: String,
     pub about: Key,
     uid: Box<str>,
-    trouble: Trouble,
+    warning: Warning,
 }
 
 impl Event {
-    pub fn new(object: &Object, trouble: &Trouble) -> Self {
-        let cause = Sha256::digest(format!("{} {}", object.uid, trouble.message));
+    pub fn new(object: &Object, warning: &Warning) -> Self {
+        let cause = Sha256::digest(format!("{} {}", object.uid, warning.message));
         let name = format!("{MANAGER}.{}", HEXLOWER.encode(&cause[..12]));
-        Self { name, about: object.key.clone(), uid: object.uid.clone(), trouble: trouble.clone() }
+        Self { name, about: object.key.clone(), uid: object.uid.clone(), warning: warning.clone() }
     }
 
     pub fn to_object(&self) -> core::Event {
@@ -42,8 +42,8 @@ impl Event {
                 ..Default::default()
             },
             type_: Some("Warning".into()),
-            reason: Some(self.trouble.reason.to_string()),
-            message: Some(self.trouble.message.clone()),
+            reason: Some(self.warning.reason.to_string()),
+            message: Some(self.warning.message.clone()),
             source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
             reporting_component: Some(MANAGER.into()),
             first_timestamp: Some(now.clone()),
@@ -59,7 +59,7 @@ mod tests {
     use super::*;
     use crate::sources::kubernetes::kind::Kind;
     use crate::sources::kubernetes::object::RawObject;
-    use crate::sources::kubernetes::trouble::Reason;
+    use crate::sources::kubernetes::warning::Reason;
 
     #[test]
     fn names_and_reasons_are_those_of_the_first_release() {
@@ -73,7 +73,7 @@ mod tests {
             (Reason::NotAllowed, "NotAllowed"),
             (Reason::SharedPort, "SharedPort"),
         ] {
-            let event = Event::new(&object, &Trouble::new(reason, "why")).to_object();
+            let event = Event::new(&object, &Warning::new(reason, "why")).to_object();
             assert_eq!(event.metadata.name.unwrap(), "zonelet.09c06e2fcdc3e7a80629fcd3");
             assert_eq!(event.reason.unwrap(), text);
         }

@@ -4,25 +4,26 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
+use crate::setting::Setting;
 use crate::sources::kubernetes::catalog::Catalog;
 use crate::sources::kubernetes::edit::Step;
 use crate::sources::kubernetes::index::Link;
 use crate::sources::kubernetes::object::{Body, Object, Service};
-use crate::sources::kubernetes::trouble::{Reason, Trouble};
+use crate::sources::kubernetes::warning::{Reason, Warning};
 
 /// Returns the write that the status needs, and adds a warning if a port is shared.
 pub fn plan(
     object: &Object,
     service: &Service,
     catalog: &Catalog,
-    troubles: &mut Vec<Trouble>,
+    warnings: &mut Vec<Warning>,
 ) -> Vec<Step> {
     let ours = &catalog.config.load_balancer_addresses;
     if ours.is_empty() || object.deleting {
         return Vec::new();
     }
     let wanted = addresses_to_be(service, ours);
-    troubles.extend(shared_port(object, service, catalog));
+    warnings.extend(shared_port(object, service, catalog));
     let mode = catalog.config.load_balancer_ip_mode.as_str();
     let has_other_mode =
         service.balancer_is_ours && service.ip_mode.as_deref().is_some_and(|it| it != mode);
@@ -50,7 +51,7 @@ fn addresses_to_be(service: &Service, ours: &[IpAddr]) -> Vec<IpAddr> {
 
 /// Of two Services that share a port, the one that zonelet gave the address is told; if it gave
 /// both theirs, the newer one.
-fn shared_port(object: &Object, service: &Service, catalog: &Catalog) -> Option<Trouble> {
+fn shared_port(object: &Object, service: &Service, catalog: &Catalog) -> Option<Warning> {
     let ours = &catalog.config.load_balancer_addresses;
     let is_given =
         |it: &Service| it.wants_balancer && (it.balancer.is_empty() || it.balancer_is_ours);
@@ -64,8 +65,9 @@ fn shared_port(object: &Object, service: &Service, catalog: &Catalog) -> Option<
         let (peer, address) = catalog.index.linked_to(Link::Port(port.clone())).find_map(rival)?;
         let message = format!(
             "it shares the address {address} and the port {port} with {peer}, so only one of them \
-             can be reached; change a port, or narrow --load-balancer-selector"
+             can be reached; change a port, or narrow {}",
+            Setting::LoadBalancerSelector
         );
-        Some(Trouble::new(Reason::SharedPort, &message))
+        Some(Warning::new(Reason::SharedPort, &message))
     })
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use crate::setting::Setting;
 use crate::sources::kubernetes::kind::Key;
-use crate::sources::kubernetes::trouble::Trouble;
 use crate::sources::kubernetes::view::View;
+use crate::sources::kubernetes::warning::Warning;
 
 /// After this many repairs in a row, with nothing new in between, another writer is undoing them.
 const MAX_REPAIRS: u32 = 10;
@@ -47,9 +48,9 @@ impl Memories {
 /// What is kept about an object from one pass to the next.
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
-    /// The present troubles that are in the log.
-    pub logged: Vec<Trouble>,
-    /// The names of the Events that exist for the present troubles.
+    /// The present warnings that are in the log.
+    pub logged: Vec<Warning>,
+    /// The names of the Events that exist for the present warnings.
     pub announced: Vec<String>,
     /// Whether a `reconcile` annotation has been taken off and not yet answered.
     pub owes_status: bool,
@@ -92,7 +93,8 @@ impl Memory {
         if count == MAX_REPAIRS {
             tracing::warn!(
                 "{key}: something keeps undoing zonelet's writes; if it is a second zonelet, give \
-                 that one --write off, or other DNSRecord types or classes"
+                 that one {}, or other DNSRecord types or classes",
+                Setting::Write.with("off")
             );
         }
         self.repairs = Some(Repairs { inputs, count, last: Instant::now() });

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::provider::{self, Outcome};
-use crate::authority::store::{Found, Snapshot, Standing, Verdict};
+use crate::authority::store::{Decision, Found, Snapshot, Verdict};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
@@ -22,7 +22,7 @@ use crate::sources::kubernetes::object::contract::{
     CONFIRMATION, MIRROR_LABELS, MIRROR_MANAGER, MIRROR_SECRET, OPERATION, Request,
 };
 use crate::sources::kubernetes::object::{Body, DnsRecord, Object};
-use crate::sources::kubernetes::trouble::{Reason, Trouble};
+use crate::sources::kubernetes::warning::{Reason, Warning};
 
 /// The longest name of an object.
 const MAX_NAME: usize = 253;
@@ -39,8 +39,8 @@ struct Served {
 pub fn plan(
     key: &Key,
     catalog: &Catalog,
-    standings: &[Standing],
-    troubles: &mut Vec<Trouble>,
+    decisions: &[Decision],
+    warnings: &mut Vec<Warning>,
 ) -> Vec<Edit> {
     let mut edits = Vec::new();
     let is_current = |kind| catalog.is_current(kind, &key.namespace);
@@ -51,7 +51,7 @@ pub fn plan(
         return edits;
     }
     let wanted = match catalog.config.mirror {
-        true => wanted(&key.name, standings, &catalog.store.snapshot()),
+        true => wanted(&key.name, decisions, &catalog.store.snapshot()),
         false => BTreeMap::new(),
     };
     for object in catalog.index.linked_to(Link::Object(key.clone())) {
@@ -75,7 +75,7 @@ pub fn plan(
             None => {
                 let host = served.host.host();
                 let message = format!("{host} has no mirror: {key} is not zonelet's; rename that");
-                troubles.push(Trouble::new(Reason::Conflict, &message));
+                warnings.push(Warning::new(Reason::Conflict, &message));
             }
         }
     }
@@ -105,9 +105,9 @@ fn as_mirror(object: &Object) -> Option<&DnsRecord> {
 }
 
 /// The mirrors by name. A host whose claim lost shows what won.
-fn wanted(ingress: &str, standings: &[Standing], snapshot: &Snapshot) -> BTreeMap<String, Served> {
-    let admitted = standings.iter().filter(|it| !matches!(it.verdict, Verdict::Forbidden(_)));
-    let hosts: BTreeSet<&Name> = admitted.map(|standing| &standing.claim.name).collect();
+fn wanted(ingress: &str, decisions: &[Decision], snapshot: &Snapshot) -> BTreeMap<String, Served> {
+    let admitted = decisions.iter().filter(|it| !matches!(it.verdict, Verdict::Forbidden(_)));
+    let hosts: BTreeSet<&Name> = admitted.map(|decision| &decision.claim.name).collect();
     let (mut wanted, mut records) = (BTreeMap::new(), 0);
     for host in hosts.into_iter().filter(|host| record_name(&host.host(), RecordType::A).is_ok()) {
         for rtype in [RecordType::A, RecordType::AAAA, RecordType::CNAME] {

@@ -132,10 +132,10 @@ async fn work(view: Arc<View>, writer: Arc<Writer>, memories: Arc<Memories>) {
 async fn pass(key: &Key, memory: &mut Memory, view: &View, writer: &Writer) -> Option<Duration> {
     let plan =
         Plan::make(key, &*view.catalog.lock().await, writer.is_leading(), memory.owes_status);
-    for trouble in plan.troubles.iter().filter(|trouble| !memory.logged.contains(trouble)) {
-        tracing::warn!("{key}: {}", trouble.message);
+    for warning in plan.warnings.iter().filter(|warning| !memory.logged.contains(warning)) {
+        tracing::warn!("{key}: {}", warning.message);
     }
-    memory.logged.clone_from(&plan.troubles);
+    memory.logged.clone_from(&plan.warnings);
     memory.announced.retain(|name| plan.events.iter().any(|event| event.name == *name));
     memory.owes_status = plan.is_requested;
     if let Some(pause) = memory.repair_backoff(plan.inputs).filter(|_| !plan.edits.is_empty()) {

@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::authority::store::Standing;
+use crate::authority::store::Decision;
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::kubernetes::catalog::Catalog;
 use crate::sources::kubernetes::edit::Step;
 use crate::sources::kubernetes::object::contract::{
     FINALIZER, LastOperationState, OPERATION, Operation, Phase, Request,
 };
 use crate::sources::kubernetes::object::{DnsRecord, Object};
-use crate::sources::kubernetes::trouble::Trouble;
+use crate::sources::kubernetes::warning::Warning;
 
 /// These problems get fixed outside the Shoot, which should then recover unaided.
 const ERROR_CODE: &str = "ERR_RETRYABLE_CONFIGURATION_PROBLEM";
@@ -25,14 +26,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn of(standing: Option<&Standing>, trouble: Option<&Trouble>, catalog: &Catalog) -> Self {
-        let claim = standing.map(|standing| &standing.claim);
+    pub fn of(decision: Option<&Decision>, warning: Option<&Warning>, catalog: &Catalog) -> Self {
+        let claim = decision.map(|decision| &decision.claim);
         let zone = claim.and_then(|claim| Self::served(&claim.name, catalog).zone);
-        Self { zone, error: trouble.map(|trouble| trouble.message.clone()) }
+        Self { zone, error: warning.map(|warning| warning.message.clone()) }
     }
 
     pub fn left_out() -> Self {
-        let why = "it is no longer served, as its labels do not match --selector";
+        let why =
+            &format!("it is no longer served, as its labels do not match {}", Setting::Selector);
         Self { zone: None, error: Some(why.into()) }
     }
 

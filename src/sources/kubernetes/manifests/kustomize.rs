@@ -1,5 +1,6 @@
 //! Tells when the files beside a kustomization are not the objects that it stands for.
 
+use crate::setting::Setting;
 use std::path::Path;
 
 use serde_json::Value;
@@ -44,6 +45,7 @@ pub fn obstacle(file: &str, json: &str) -> Option<String> {
     };
     Some(format!(
         "zonelet does not apply this kustomization's {what}; render the folder with kubectl \
-         kustomize, and give the result to --manifests"
+         kustomize, and give the result to {}",
+        Setting::Manifests
     ))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::setting::Setting;
 use crate::sources::files::is_hidden;
 use crate::sources::files::reload::Listing;
 
@@ -68,7 +69,8 @@ impl Walk {
             return Ok(());
         } else if depth > MAX_DEPTH {
             return Err(format!(
-                "it lies more than {MAX_DEPTH} folders deep; name it in --manifests"
+                "it lies more than {MAX_DEPTH} folders deep; name it in {}",
+                Setting::Manifests
             ));
         }
         self.listing.folders.push(path.into());

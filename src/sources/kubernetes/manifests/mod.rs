@@ -16,6 +16,7 @@ use super::catalog::Catalog;
 use super::config::Config;
 use crate::authority::store::{OwnerKind, Store};
 use crate::error::SourceError;
+use crate::setting::Setting;
 use crate::sources::files::reload::Reloader;
 use crate::sources::{Feed, Source};
 
@@ -56,8 +57,9 @@ impl Source for Manifests {
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         for path in &self.paths {
-            path.metadata()
-                .map_err(|why| format!("cannot read --manifests {}: {why}", path.display()))?;
+            path.metadata().map_err(|why| {
+                format!("cannot read {} {}: {why}", Setting::Manifests, path.display())
+            })?;
         }
         let (reloader, _) = Reloader::start(self.files(&feed.context.store), feed).await;
         self.reloader = Some(reloader);

@@ -9,7 +9,7 @@ use crate::sources::files::reload::{Files, Listing, Parsed};
 use crate::sources::kubernetes::catalog::Catalog;
 use crate::sources::kubernetes::kind::Key;
 use crate::sources::kubernetes::object::Object;
-use crate::sources::kubernetes::trouble::Reason;
+use crate::sources::kubernetes::warning::Reason;
 use crate::text;
 use crate::text::diagnostic::{Diagnostic, count};
 
@@ -102,9 +102,9 @@ impl Files for ManifestFiles {
             return first_of_each_file(diagnostics);
         }
         for (key, (file, line, object)) in served {
-            for trouble in self.catalog.assess(object).1 {
-                let message = format!("{key}: {}", trouble.message);
-                let diagnostic = match trouble.reason {
+            for warning in self.catalog.assess(object).1 {
+                let message = format!("{key}: {}", warning.message);
+                let diagnostic = match warning.reason {
                     Reason::InvalidValue => Diagnostic::error(file.display(), message),
                     _ => Diagnostic::warning(file.display(), message),
                 };

@@ -5,7 +5,7 @@ use strum::VariantArray;
 
 use super::RawObject;
 use crate::sources::kubernetes::kind::Kind;
-use crate::sources::kubernetes::trouble::{MAX_PER_OBJECT, Reason, Trouble};
+use crate::sources::kubernetes::warning::{MAX_PER_OBJECT, Reason, Warning};
 
 /// The newer prefix comes first, and wins key by key.
 const PREFIXES: [&str; 2] = ["external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/"];
@@ -70,7 +70,7 @@ pub struct Annotations {
     /// Those that count for the object's kind, by precedence.
     known: Box<[(Annotation, Box<str>)]>,
     /// Those that seem meant for zonelet, and do not count.
-    pub ignored: Box<[Trouble]>,
+    pub ignored: Box<[Warning]>,
 }
 
 impl Annotations {
@@ -98,7 +98,7 @@ impl Annotations {
         known.sort_by_key(|(precedence, _)| *precedence);
         Self {
             known: known.into_iter().map(|(_, entry)| entry).collect(),
-            ignored: ignored.iter().map(|why| Trouble::new(Reason::Ignored, why)).collect(),
+            ignored: ignored.iter().map(|why| Warning::new(Reason::Ignored, why)).collect(),
         }
     }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::changes;
 use super::exchange::Denial;
-use crate::authority::store::{Rank, Register, Set, Snapshot};
+use crate::authority::store::{Rank, Set, Snapshot, StoredZone};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::serial::{self, SerialRule};
 use crate::dns::wire::{ExtendedError, Message, Rcode, WireRecord, class};
+use crate::setting::Setting;
 use crate::sources::written::access::{Access, Client};
 use crate::sources::written::model::{Written, WrittenZone};
 use crate::sources::written::storage::Scope;
@@ -25,7 +26,10 @@ pub async fn apply(service: &Arc<Service>, message: Message, client: Client) -> 
         return Err(Rcode::FORMERR.into());
     };
     if client.key.is_none() && service.config.allow_update.is_empty() {
-        let detail = "it is not signed; give the client a TSIG key, or set --allow-update".into();
+        let detail = format!(
+            "it is not signed; give the client a TSIG key, or set {}",
+            Setting::AllowUpdate
+        );
         return Err(Denial::refused("updates must be signed with a TSIG key").with(detail));
     }
     let key = client.key.as_ref().map_or("no key".into(), |key| format!("the key {}", key.host()));
@@ -112,7 +116,8 @@ impl Update {
         let may_update = access.may_update();
         if !may_update && client.key.is_none() {
             return Err(Denial::refused("updates must be signed with a TSIG key").with(format!(
-                "it is not signed, and --allow-update lacks its address or the zone has {}",
+                "it is not signed, and {} lacks its address or the zone has {}",
+                Setting::AllowUpdate,
                 metadata::UPDATE_KEYS
             )));
         } else if !may_update {

@@ -13,6 +13,7 @@ use super::format::{self, StoredKey, StoredSet, StoredSigningKey};
 use super::published::Published;
 use super::{Edit, StorageError, change_locally};
 use crate::authority::store::Store;
+use crate::setting::Setting;
 use crate::sources::written::model::{self, Written, WrittenZone};
 use crate::text::diagnostic::Diagnostic;
 
@@ -106,7 +107,10 @@ fn lock(folder: &Path) -> Result<File, Diagnostic> {
         TryLockError::Error(why) => unusable(folder, &why),
         TryLockError::WouldBlock => Diagnostic::error(
             folder.display(),
-            "another zonelet is using this folder; stop it, or give this one its own --data-dir",
+            format!(
+                "another zonelet is using this folder; stop it, or give this one its own {}",
+                Setting::DataDir
+            ),
         ),
     })?;
     Ok(lock)
@@ -136,8 +140,11 @@ pub fn create(folder: &Path, state: &Written) -> Fallible<()> {
 
 /// Says that a folder's records are not served, if it has any. It opens nothing.
 pub fn warn_of_no_key(folder: &Path) -> Option<Diagnostic> {
-    let why = "its records are served only while there is a key; set ZONELET_API_KEY, \
-               --api-key-file or --tsig-key-file";
+    let why = format!(
+        "its records are served only while there is a key; set ZONELET_API_KEY, {} or {}",
+        Setting::ApiKeyFile,
+        Setting::TsigKeyFile
+    );
     Some(folder.join(FILE))
         .filter(|path| path.exists())
         .map(|path| Diagnostic::warning(path.display(), why))
@@ -162,7 +169,7 @@ pub fn inspect(folder: &Path, store: &Store, source: &Arc<str>) -> Result<(), Di
 }
 
 fn unusable(folder: &Path, why: &dyn Error) -> Diagnostic {
-    let fix = "name a writable folder with --data-dir";
+    let fix = format!("name a writable folder with {}", Setting::DataDir);
     Diagnostic::error(folder.display(), format!("cannot be written: {why}; {fix}"))
 }
 

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::format::{self, StoredSet};
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::written::model::{self, Header, Sets, WrittenZone};
 
 /// A head of format 1 has no layers.
@@ -139,8 +140,9 @@ impl Stack {
         if zone_bytes > MAX_ZONE {
             return Err(format!(
                 "the zone {} would take {zone_bytes} bytes, and in the cluster a zone holds \
-                 {MAX_ZONE}; split the zone, or keep records on a volume with --data-dir",
-                zone.apex
+                 {MAX_ZONE}; split the zone, or keep records on a volume with {}",
+                zone.apex,
+                Setting::DataDir
             ));
         }
         let (depth, mut merged) = (self.0.len(), names.len());

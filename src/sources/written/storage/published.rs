@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use crate::authority::signing::Keys;
-use crate::authority::store::{Owner, OwnerKind, SerialLift, Store};
+use crate::authority::store::{Owner, OwnerKind, SerialPolicy, Store};
 use crate::dns::dnssec::SHA_256;
 use crate::dns::name::Name;
 use crate::sources::written::metadata::Metadata;
@@ -67,10 +67,11 @@ impl Published {
                 writer.set_client_zone(apex, after.stands_alone());
                 let metadata = &after.header.metadata;
                 let floor = metadata.stamp().map(|stamp| stamp.serial);
-                writer.set_serial_lift(apex, SerialLift { edit: metadata.serial_edit(), floor });
+                writer
+                    .set_serial_policy(apex, SerialPolicy { edit: metadata.serial_edit(), floor });
                 let owner = Owner::new(OwnerKind::Written, apex.host()).fed_by(&self.source);
                 let changed = model::changes(&before.names, &after.names).map(|(name, _)| name);
-                writer.set_register(apex, owner, after.clone(), changed);
+                writer.set_stored_zone(apex, owner, after.clone(), changed);
                 let choices = |it: &Metadata| (it.nsec3(), it.digest_types());
                 if choices(&before.header.metadata) != choices(&after.header.metadata) {
                     writer.set_keys(apex, self.keys(&new, apex));

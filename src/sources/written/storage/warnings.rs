@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use super::published::Published;
-use crate::authority::store::{OwnerKind, Standing, Store, Subscription, Verdict};
+use crate::authority::store::{Decision, OwnerKind, Store, Subscription, Verdict};
+use crate::setting::Setting;
 use crate::sources::context::Context;
 use crate::sources::written::model::Origin;
 
@@ -16,11 +17,11 @@ const MAX_TOLD: usize = 10_000;
 pub fn of_hidden_records(store: &Store) -> Subscription {
     let (judge, told) = (store.clone(), Mutex::new(HashSet::new()));
     store.subscribe(move |change| {
-        let standings = change.registered.iter().flat_map(|name| judge.standings_on(name));
-        let standings = standings.filter(|it| it.owner.kind == OwnerKind::Written);
+        let decisions = change.stored_names.iter().flat_map(|name| judge.decisions_on(name));
+        let decisions = decisions.filter(|it| it.owner.kind == OwnerKind::Written);
         let is_hidden =
-            |it: &Standing| it.is_trouble() && !matches!(it.verdict, Verdict::OutsideZones(_));
-        for Standing { claim, verdict, .. } in standings.filter(is_hidden) {
+            |it: &Decision| it.is_problem() && !matches!(it.verdict, Verdict::OutsideZones(_));
+        for Decision { claim, verdict, .. } in decisions.filter(is_hidden) {
             let line = format!("{} {} is kept, but {verdict}", claim.name.host(), claim.rtype);
             let mut told = told.lock().expect("not poisoned");
             if told.len() == MAX_TOLD {
@@ -42,7 +43,8 @@ pub async fn of_strays(published: Arc<Published>, context: Context) {
         match state.origin(apex, &snapshot) {
             None => tracing::warn!(
                 "records written in {host} are kept but not served, since that zone is no \
-                 longer configured; --zone {host} would serve them"
+                 longer configured; {} would serve them",
+                Setting::Zone.with(&host)
             ),
             Some(Origin::File) => tracing::warn!(
                 "{host} now comes from a zone file; its {} written names are served beside \

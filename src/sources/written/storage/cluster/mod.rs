@@ -24,6 +24,7 @@ use super::layers::Stack;
 use super::published::Published;
 use super::{Edit, Scope, StorageError, check_limits, format};
 use crate::dns::name::Name;
+use crate::setting::Setting;
 use crate::sources::Feed;
 use crate::sources::kubernetes::api::{FORBIDDEN, Failure};
 use crate::sources::kubernetes::connection::Connection;
@@ -183,9 +184,12 @@ impl Objects {
         edit: &impl Edit<T, E>,
     ) -> Result<Result<T, E>, StorageError> {
         if !self.connection.may_write {
-            let why = "records are kept in the cluster, to which this zonelet does not write; \
-                       start it with --write on, or with --data-dir";
-            return Err(StorageError::Refused(why.into()));
+            return Err(StorageError::Refused(format!(
+                "records are kept in the cluster, to which this zonelet does not write; \
+                 start it with {}, or with {}",
+                Setting::Write.with("on"),
+                Setting::DataDir
+            )));
         }
         let is_hurried = self.last_change_failed.load(Relaxed);
         let mut attempt = Attempt { is_hurried, garbage: BTreeSet::new() };
@@ -222,7 +226,8 @@ impl Objects {
         StorageError::Failed(match code {
             FORBIDDEN => format!(
                 "written records and keys are kept in the namespace {namespace}, but {message}; \
-                 grant that right, or use --data-dir"
+                 grant that right, or use {}",
+                Setting::DataDir
             ),
             0 => {
                 format!("written records in the namespace {namespace} are out of reach: {message}")

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// One version of a file, or its absence.
 #[derive(Debug, Clone)]
-pub struct Stamp {
+pub struct FileStat {
     pub path: PathBuf,
     version: Option<Version>,
     ends_in_newline: bool,
@@ -28,7 +28,7 @@ impl Version {
     }
 }
 
-impl Stamp {
+impl FileStat {
     pub fn of(path: &Path) -> Self {
         let version = Version::of(path);
         // Opening a pipe would block.

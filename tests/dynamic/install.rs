@@ -11,17 +11,17 @@ use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, repository};
 
 /// A namespace whose service account has the rights that the docs list, and no others.
-pub struct Site<'a> {
+pub struct Install<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'static str,
     pub folder: Folder,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Install<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'static str) -> Self {
-        let site = Self::without_rights(cluster, namespace);
-        site.grant_rights();
-        site
+        let install = Self::without_rights(cluster, namespace);
+        install.grant_rights();
+        install
     }
 
     pub fn without_rights(cluster: &'a Cluster, namespace: &'static str) -> Self {

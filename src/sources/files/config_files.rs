@@ -9,7 +9,7 @@ use crate::sources::{Feed, Scope, Source};
 use crate::text::diagnostic::Diagnostic;
 
 /// A value that is read from some files as a whole, and then put to use.
-pub trait Setting: Send + Sync + 'static {
+pub trait ConfigFiles: Send + Sync + 'static {
     type Value: Send + Sync;
     /// Ends the message about a broken file.
     const KEPT: &str;
@@ -21,20 +21,20 @@ pub trait Setting: Send + Sync + 'static {
     fn apply(&mut self, value: Self::Value, store: &Store);
 }
 
-/// A source that claims nothing, and keeps a [`Setting`] current.
-pub struct SettingSource<S: Setting> {
+/// A source that claims nothing, and keeps a [`ConfigFiles`] current.
+pub struct ConfigSource<S: ConfigFiles> {
     name: &'static str,
     unread: Option<S>,
-    reloader: Option<Reloader<SettingFiles<S>>>,
+    reloader: Option<Reloader<Watched<S>>>,
 }
 
-impl<S: Setting> SettingSource<S> {
+impl<S: ConfigFiles> ConfigSource<S> {
     pub fn new(name: &'static str, setting: S) -> Self {
         Self { name, unread: Some(setting), reloader: None }
     }
 }
 
-impl<S: Setting> Source for SettingSource<S> {
+impl<S: ConfigFiles> Source for ConfigSource<S> {
     fn name(&self) -> &str {
         self.name
     }
@@ -45,7 +45,7 @@ impl<S: Setting> Source for SettingSource<S> {
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let setting = self.unread.take().ok_or("started twice")?;
-        let files = SettingFiles { setting, store: feed.context.store.clone(), has_loaded: false };
+        let files = Watched { setting, store: feed.context.store.clone(), has_loaded: false };
         let (reloader, errors) = Reloader::start(files, feed).await;
         errors.into_iter().next().map_or(Ok(()), Err)?;
         self.reloader = Some(reloader);
@@ -57,13 +57,13 @@ impl<S: Setting> Source for SettingSource<S> {
     }
 }
 
-struct SettingFiles<S> {
+struct Watched<S> {
     setting: S,
     store: Store,
     has_loaded: bool,
 }
 
-impl<S: Setting> Files for SettingFiles<S> {
+impl<S: ConfigFiles> Files for Watched<S> {
     /// The first path stands for all of them.
     type File = PathBuf;
     type Content = S::Value;

@@ -1,6 +1,6 @@
 //! What an object asks for and does not get, for Events, the log and `check`.
 
-use crate::authority::store::{Standing, Verdict};
+use crate::authority::store::{Decision, Verdict};
 use crate::dns::name::Name;
 use crate::text::diagnostic::Printable;
 
@@ -24,13 +24,13 @@ pub enum Reason {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Trouble {
+pub struct Warning {
     pub reason: Reason,
     /// The cause and the fix, on one line.
     pub message: String,
 }
 
-impl Trouble {
+impl Warning {
     pub fn new(reason: Reason, message: &str) -> Self {
         let message = &message[..message.floor_char_boundary(MAX_MESSAGE)];
         let mut message = Printable(message).to_string();
@@ -39,21 +39,21 @@ impl Trouble {
     }
 
     /// An object's invalid values, and then its claims that are not served, each cause once.
-    pub fn list(invalid: Vec<Self>, standings: &[Standing]) -> Vec<Self> {
-        let unserved = standings.iter().filter(|standing| standing.is_trouble());
-        let mut troubles = Vec::new();
-        for trouble in invalid.into_iter().chain(unserved.map(Self::of_standing)) {
-            if troubles.len() == MAX_PER_OBJECT {
+    pub fn list(invalid: Vec<Self>, decisions: &[Decision]) -> Vec<Self> {
+        let unserved = decisions.iter().filter(|decision| decision.is_problem());
+        let mut warnings = Vec::new();
+        for warning in invalid.into_iter().chain(unserved.map(Self::of_decision)) {
+            if warnings.len() == MAX_PER_OBJECT {
                 break;
-            } else if !troubles.contains(&trouble) {
-                troubles.push(trouble);
+            } else if !warnings.contains(&warning) {
+                warnings.push(warning);
             }
         }
-        troubles
+        warnings
     }
 
-    fn of_standing(standing: &Standing) -> Self {
-        let Standing { claim, verdict, .. } = standing;
+    fn of_decision(decision: &Decision) -> Self {
+        let Decision { claim, verdict, .. } = decision;
         let (host, rtype) = (claim.name.host(), claim.rtype);
         match verdict {
             // Both address families share these causes.
