@@ -32,7 +32,7 @@ fn store() -> Store {
     zone.extend((0..NAMES).map(|number| format!("host{number} A 10.0.0.1\n")));
     let table = zonefile::load_text(zone.as_bytes(), "bench", &name("bench.test")).table.unwrap();
     store.change(|writer| {
-        writer.set_file(table);
+        writer.set_file("", table);
         for host in (0..NAMES).map(|number| format!("host{number}.cluster.test")) {
             let claims = Claim::addresses(&name(&host), 5, Rank::Observed, &[[10, 0, 0, 1].into()]);
             writer.set(Owner::new(OwnerKind::Object(ObjectKind::Ingress), host), claims.into());

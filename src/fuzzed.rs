@@ -9,8 +9,8 @@ use crate::forward::{MAX_TTL, Resolution};
 use crate::net::client::Question;
 use crate::sources::files::hosts;
 use crate::sources::kubernetes::corefile::{self, Data, MAIN_KEY};
-use crate::sources::written::model::WrittenZone;
-use crate::sources::written::secondary::copy::{Incoming, Progress};
+use crate::sources::secondary::copy::{Incoming, Progress};
+use crate::storage::model::WrittenZone;
 
 /// What a hosts file claims.
 pub fn hosts_file(text: &str) -> Vec<Claim> {

@@ -29,11 +29,17 @@
 //! | `tls` | `Tls`: DNS over TLS, HTTPS and QUIC |
 //! | `hickory` | [`Authority`] as a hickory-server `RequestHandler` |
 
+#[cfg(feature = "updates")]
+mod access;
 mod authority;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
+#[cfg(feature = "kubernetes")]
+mod cluster;
 mod dns;
 mod error;
+mod feed;
 mod forward;
 #[cfg(all(feature = "kubernetes", feature = "updates"))]
 #[doc(hidden)]
@@ -44,9 +50,16 @@ mod powerdns;
 mod server;
 mod setting;
 mod sources;
+#[cfg(feature = "updates")]
+mod storage;
 mod tasks;
 mod text;
+#[cfg(feature = "updates")]
+mod transfer;
+mod zonefile;
 
+#[cfg(feature = "updates")]
+pub use self::access::KeyRule;
 pub use self::authority::answer::Transport;
 pub use self::authority::store::Rank;
 pub use self::authority::synthesis::Form;
@@ -55,25 +68,26 @@ pub use self::authority::synthesis::Form;
 pub use self::cli::main;
 pub use self::dns::wire::Rcode;
 pub use self::error::{Error, SourceError};
+pub use self::feed::{Claim, Feed, Scope, Source};
 pub use self::net::faults::{Effect, Fault};
 #[cfg(feature = "tls")]
 pub use self::server::encrypted::Tls;
 #[cfg(feature = "http")]
 pub use self::server::http::Http;
+#[cfg(feature = "updates")]
+pub use self::server::written::WrittenRecords;
 pub use self::server::{Answer, Authority, Builder, Query, Record, Server, Zone};
 #[cfg(feature = "files")]
 pub use self::sources::files::{local::LocalRecords, zones::ZoneFiles};
 #[cfg(feature = "kubernetes")]
-pub use self::sources::kubernetes::{Kubernetes, Manifests};
-#[cfg(feature = "updates")]
-pub use self::sources::written::{KeyRule, WrittenRecords};
-pub use self::sources::{Claim, Feed, Scope, Source};
+pub use self::sources::kubernetes::Kubernetes;
+pub use self::sources::kubernetes::Manifests;
 
 /// What [`Server::status`] and [`Authority::explain`] return.
 pub mod report {
+    pub use crate::feed::health::{SourceState, SourceStatus};
     pub use crate::server::explain::{Explanation, LostClaim, Step};
     pub use crate::server::status::{Conflict, Status, ZoneStatus};
-    pub use crate::sources::health::{SourceState, SourceStatus};
 }
 
 /// The choices for [`Kubernetes`] and [`Manifests`].
@@ -88,13 +102,16 @@ pub mod kubernetes {
 #[doc(hidden)]
 pub mod internals {
     pub use crate::authority::{answer, signing, store, synthesis};
+    pub use crate::clock::unix_time;
     pub use crate::dns::{name, rdata, record_type, wire};
-    pub use crate::server::system_clock;
-    pub use crate::sources::zonefile;
     pub use crate::text::{diagnostic, file as text_file};
 
     pub mod dnssec {
         pub use crate::dns::dnssec::{Dnskey, Sign, denial};
+    }
+
+    pub mod zonefile {
+        pub use crate::zonefile::*;
     }
 
     pub mod net {

@@ -95,13 +95,20 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
     let order = [
         "error",
         "setting",
+        "clock",
         "tasks",
         "text",
         "dns",
         "authority",
+        "zonefile",
         "net",
         "forward",
+        "feed",
+        "cluster",
+        "storage",
+        "access",
         "sources",
+        "transfer",
         "powerdns",
         "server",
         "cli",
@@ -161,5 +168,17 @@ fn only_the_commands_spell_a_flag() {
         };
         let flag = code.split([' ', '"']).find(is_flag);
         assert_eq!(flag, None, "{module:?} must name a Setting instead");
+    }
+}
+
+#[test]
+fn sources_reach_the_server_only_through_their_feed() {
+    let fed = ["cluster", "storage", "access", "sources", "transfer"];
+    let is_fed = |it: &Module| it.first().is_some_and(|top| fed.contains(&top.as_str()));
+    let sources = Vec::from_iter(sources().into_iter().filter(|(module, _)| is_fed(module)));
+    assert!(sources.iter().any(|(_, code)| code.contains("impl Source for ZoneFiles")));
+    for (module, code) in sources {
+        let mut words = code.split(|c: char| !c.is_alphanumeric());
+        assert_eq!(words.find(|word| ["Context", "Store"].contains(word)), None, "in {module:?}");
     }
 }

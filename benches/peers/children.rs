@@ -51,7 +51,7 @@ fn churn(port: u16, rate: u32) {
 fn count(names: u32) {
     let (store, text) = (Store::new(Settings::default(), || 1), workload::zone(names));
     let table = zonefile::load_text(text.as_bytes(), "bench", &"bench.test".parse().unwrap()).table;
-    store.change(|writer| writer.set_file(table.unwrap()));
+    store.change(|writer| writer.set_file("", table.unwrap()));
     let query = |_| workload::query(&format!("host{}.bench.test", fastrand::u32(..names)));
     counted_replies(&store.snapshot(), &(0..COUNTED_QUERIES).map(query).collect::<Vec<_>>());
 }

@@ -36,7 +36,7 @@ static STORE: LazyLock<Store> = LazyLock::new(|| {
     let zones = [(name("z"), spelling), (name("arpa"), arpa)].into();
     let store = Store::new(Settings { zones, ..Default::default() }, || 1);
     let table = zonefile::load_text(ZONE.as_bytes(), "zone", &name("z")).table.unwrap();
-    store.change(|writer| writer.set_file(table));
+    store.change(|writer| writer.set_file("", table));
     store
 });
 

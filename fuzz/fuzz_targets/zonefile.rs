@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(loaded.table.is_none(), loaded.diagnostics.iter().any(|found| found.is_error()));
     let Some(table) = loaded.table else { return };
     let store = Store::new(Settings::default(), || 1);
-    store.change(|writer| writer.set_file(table));
+    store.change(|writer| writer.set_file("", table));
     let (snapshot, mut out) = (store.snapshot(), vec![0; 65_535]);
     for (name, node) in snapshot.zones().flat_map(|zone| zone.iter()).take(50) {
         for set in node.sets() {

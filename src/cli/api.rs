@@ -11,9 +11,9 @@ use tokio::runtime::Runtime;
 use crate::cli::installs;
 use crate::cli::kubeconfig::{self, Cluster};
 use crate::cli::program::quoted;
-use crate::sources::kubernetes::api::{self, Failure, NOT_FOUND};
+use crate::cluster::api::{self, Failure, NOT_FOUND};
+use crate::cluster::locality::Origin;
 use crate::sources::kubernetes::corefile;
-use crate::sources::kubernetes::locality::Origin;
 
 /// Somebody is waiting at a terminal.
 pub const FIRST_CONTACT: Duration = Duration::from_secs(5);

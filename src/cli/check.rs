@@ -5,10 +5,13 @@ use std::process::ExitCode;
 use super::config::{Flags, Loaded};
 use super::{complain, say};
 use crate::authority::store::Store;
-use crate::server::system_clock;
+use crate::clock::unix_time;
+use crate::feed::context::Context;
+use crate::feed::{Feed, Scope};
+use crate::net::Service;
 use crate::sources::files::reload;
 use crate::sources::files::zones::ZoneFiles;
-use crate::sources::written::storage::Place;
+use crate::storage::Place;
 use crate::tasks::Tasks;
 use crate::text::diagnostic::count;
 
@@ -17,22 +20,25 @@ pub(super) fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let routes = builder.routes(&config.listen_addresses(), Tasks::default())?;
     #[cfg(feature = "tls")]
     config.tls()?.map_or(Ok(()), |tls| tls.check())?;
-    let store = Store::new(builder.settings()?, system_clock);
+    let store = Store::new(builder.settings()?, unix_time);
+    let service = Service::new(store.clone(), Default::default(), Vec::new());
+    let context = Context::new(service, None, config.environment());
+    let feed = Feed::new(&context, "check", Scope::Within(Vec::new()))?;
     let mut diagnostics = config.warnings();
     if let Some(routes) = routes {
         diagnostics.extend(routes.read_system()?.1);
     }
-    diagnostics.extend(reload::check(ZoneFiles::of(config.zone_files.clone()).files(&store)));
+    diagnostics.extend(reload::check(ZoneFiles::of(config.zone_files.clone()).files(&feed)));
     if let Some(records) = config.local_records()? {
-        diagnostics.extend(reload::check(records.files(&store)));
+        diagnostics.extend(reload::check(records.files(&feed)));
     }
     // What is kept in a cluster, or has no folder yet, cannot be checked.
     let written = config.written(config.watches_cluster().then_some(Place::Memory));
     let written = written.or_else(|_| config.written(Some(Place::Memory)))?;
-    diagnostics.extend(written.iter().flat_map(|written| written.check(&store)));
+    diagnostics.extend(written.iter().flat_map(|written| written.check(&feed)));
     #[cfg(feature = "kubernetes")]
     if let Some(manifests) = config.kubernetes.manifests() {
-        diagnostics.extend(reload::check(manifests.files(&store)));
+        diagnostics.extend(reload::check(manifests.files(&feed)));
     }
     diagnostics.iter().for_each(complain);
 

@@ -15,18 +15,18 @@ use serde_json::json;
 
 use super::config::kubernetes::{Section, Write};
 use super::kubeconfig::Cluster;
-use crate::sources::kubernetes::api::{self, CONFLICT, FORBIDDEN, Failure, NOT_FOUND};
+use crate::cluster::api::{self, CONFLICT, FORBIDDEN, Failure, NOT_FOUND};
+use crate::cluster::connection::Connection;
 use crate::sources::kubernetes::config::Config;
-use crate::sources::kubernetes::connection::Connection;
 use crate::sources::kubernetes::control::coredns::CoreDnsConfig;
 use crate::sources::kubernetes::control::{
     LEASE_DURATION, lease_name, mirror_removal, without_finalizer,
 };
-use crate::sources::kubernetes::corefile;
 use crate::sources::kubernetes::edit::Step;
 use crate::sources::kubernetes::kind::Kind;
 use crate::sources::kubernetes::object::contract::Phase;
 use crate::sources::kubernetes::object::{Body, DnsRecord, MANAGED_BY, MANAGER, Object, RawObject};
+use crate::sources::kubernetes::{corefile, resources};
 use crate::text::diagnostic::Printable;
 
 /// How often an object that others keep changing is tried.
@@ -103,7 +103,8 @@ struct Cleanup<'a> {
 
 impl Cleanup<'_> {
     async fn objects(&mut self, kind: Kind, scope: Option<&str>) {
-        let (config, objects) = (self.config, api::objects(&self.connection.client, kind, scope));
+        let (config, objects) =
+            (self.config, resources::objects(&self.connection.client, kind, scope));
         let listed = match api::within(api::TIMEOUT, objects.list(&ListParams::default())).await {
             Ok(listed) => listed,
             // What a role with zonelet's own rights cannot read, zonelet has not written.
@@ -132,7 +133,7 @@ impl Cleanup<'_> {
                 Err(failure) if failure.code == CONFLICT && tries < TRIES => tries += 1,
                 other => return other,
             }
-            let objects = api::objects(client, key.kind, Some(&key.namespace));
+            let objects = resources::objects(client, key.kind, Some(&key.namespace));
             let raw = api::within(api::TIMEOUT, objects.get(&key.name)).await?;
             let Some(fresh) = plan(key.kind, &raw, self.config) else { return Ok(()) };
             (object, removal) = fresh;

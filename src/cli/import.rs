@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::access::api_key;
 use crate::powerdns::import::{Request, import};
-use crate::sources::written::api_key;
 
 #[derive(Debug, Clone, clap::Args)]
 pub(super) struct Args {

@@ -8,12 +8,12 @@ use anyhow::Context as _;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::config::kubernetes::{Section, Write};
+use crate::cluster::api::{Failure, obey_retry_after};
+use crate::cluster::connection::Connection;
+use crate::cluster::locality::{Origin, is_loopback, only_reading};
 use crate::server::Builder;
-use crate::sources::kubernetes::api::{Failure, obey_retry_after};
-use crate::sources::kubernetes::connection::Connection;
-use crate::sources::kubernetes::locality::{Origin, is_loopback, only_reading};
 use crate::sources::kubernetes::{Config, Kubernetes};
-use crate::sources::written::storage::Place;
+use crate::storage::Place;
 
 /// Short, so that an API server that has come back is found soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -102,7 +102,7 @@ impl Cluster {
                 Ok(Ok(())) => (true, "writing to it, as it is local".into()),
                 Ok(Err(why)) => (false, only_reading(&why)),
                 Err(_) => {
-                    unjudged = Some(origin.clone().into());
+                    unjudged = Some((origin.clone(), Default::default()).into());
                     (true, "writing to it once its nodes show that it is local".into())
                 }
             },
@@ -135,6 +135,7 @@ pub async fn add_sources(
         builder = builder.source(name.iter().fold(source, |source, name| source.named(name)));
         if let Some(namespace) = &section.records_namespace {
             (connection.namespace, connection.may_write) = (namespace.clone(), true);
+            connection.unjudged = None;
         }
         place.get_or_insert(Place::Cluster(connection));
     }

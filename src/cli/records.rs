@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::locate::{Located, Place};
 use super::remote::Remote;
 use super::{say, user_files};
+use crate::access::api_key;
 use crate::authority::store::{Listed, suggested_zone};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::feed::Claim;
 use crate::powerdns::api::to_id;
-use crate::sources::Claim;
-use crate::sources::written::api_key;
 use crate::text::diagnostic::{Printable, count};
 
 const ZONES: &str = "/api/v1/servers/localhost/zones";

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::api::{Api, each, text};
 use super::installs;
-use crate::sources::kubernetes::api::{self, FORBIDDEN};
+use crate::cluster::api::{self, FORBIDDEN};
 
 const SELECTOR: &str = "app.kubernetes.io/name=zonelet";
 pub const INSTANCE: &str = "app.kubernetes.io/instance";

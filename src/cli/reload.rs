@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use tracing::{info, warn};
 
 use super::config::Flags;
-use crate::authority::store::{Settings, Store};
+use crate::authority::store::Settings;
+use crate::feed::Feed;
 use crate::sources::files::config_files::ConfigFiles;
 use crate::text::diagnostic::Diagnostic;
 
@@ -14,6 +15,7 @@ pub(super) struct ConfigReload {
     pub flags: Flags,
     /// The keys that were read at the start and cannot change.
     pub fixed: toml::Table,
+    pub first: Settings,
 }
 
 impl ConfigFiles for ConfigReload {
@@ -30,8 +32,10 @@ impl ConfigFiles for ConfigReload {
         read.map_err(|why| why.downcast().unwrap_or_else(in_file))
     }
 
-    fn apply(&mut self, (settings, fixed): Self::Value, store: &Store) {
-        if store.change(|writer| writer.configure(settings)) {
+    fn apply(&mut self, (settings, fixed): Self::Value, feed: &Feed) {
+        // The upstreams need a restart. Names that went to new ones would reach the old ones.
+        let (forwards, forwarded) = (self.first.forwards, self.first.forwarded.clone());
+        if feed.change(|batch| batch.configure(Settings { forwards, forwarded, ..settings })) {
             info!("reloaded the zones of {}", self.path.display());
         }
         if fixed != self.fixed {

@@ -14,10 +14,10 @@ use crate::dns::name::Name;
 use crate::error::Error;
 use crate::net::{descriptors, reachable};
 use crate::powerdns;
+use crate::server::written::WrittenRecords;
 use crate::server::{Builder, Server};
 use crate::sources::files::config_files::ConfigSource;
 use crate::sources::files::zones::ZoneFiles;
-use crate::sources::written::WrittenRecords;
 use crate::text::diagnostic::Diagnostic;
 
 /// The server's own patience, and a little more. A large file may still be loading after that.
@@ -85,7 +85,8 @@ async fn serve(flags: Flags, loaded: Loaded) -> anyhow::Result<()> {
 async fn builder(flags: Flags, loaded: Loaded) -> anyhow::Result<Builder> {
     let Loaded { config, mut builder, fixed } = loaded;
     if let Some(path) = flags.config.clone() {
-        builder = builder.source(ConfigSource::new("config", ConfigReload { path, flags, fixed }));
+        let reload = ConfigReload { path, flags, fixed, first: builder.settings()? };
+        builder = builder.source(ConfigSource::new("config", reload));
     }
     if !config.zone_files.is_empty() {
         builder = builder.source(ZoneFiles::of(config.zone_files.clone()));

@@ -14,9 +14,9 @@ use crate::cli::config::{Address, Time};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::feed::parse_value;
 use crate::net::client::{self, exchange};
 use crate::server::Answer;
-use crate::sources::parse_value;
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// Even with no time to wait, the server is asked once.

@@ -12,9 +12,10 @@ use crate::dns::question;
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::Rcode;
 use crate::error::Error;
+use crate::feed::context::Context;
+use crate::feed::{Claim, parse_name};
 use crate::net::faults::{Fault, Faults};
-use crate::sources::context::Context;
-use crate::sources::{Claim, parse_name, zonefile};
+use crate::zonefile;
 
 /// Zones and their records. Clones share them, and every method may be called from any thread
 /// while queries are being answered.
@@ -77,12 +78,12 @@ impl Authority {
     /// # Ok::<(), zonelet::Error>(())
     /// ```
     pub fn load_zone(&self, origin: &str, text: &str) -> Result<(), Error> {
-        zonefile::load_text(text.as_bytes(), origin, &parse_name(origin)?).serve(&self.0.store)
+        self.serve(zonefile::load_text(text.as_bytes(), origin, &parse_name(origin)?))
     }
 
     /// As [`Self::load_zone`], from a file. Relative names start from its name less `.zone`.
     pub fn load_zone_file(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        zonefile::load(path.as_ref(), None).serve(&self.0.store)
+        self.serve(zonefile::load(path.as_ref(), None))
     }
 
     /// The answer that a client would get.
@@ -154,6 +155,12 @@ impl Authority {
     /// Returns how many there were.
     pub fn flush_cache(&self, name: &str) -> Result<usize, Error> {
         Ok(self.0.flush_cache(&parse_name(name)?))
+    }
+
+    fn serve(&self, zone: zonefile::Loaded) -> Result<(), Error> {
+        let table = zone.into_table()?;
+        self.0.store.change(|writer| writer.set_file("", table));
+        Ok(())
     }
 
     fn claim(&self, Claim(claim): Claim) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use ipnet::IpNet;
 
@@ -14,18 +14,18 @@ use super::types::Query;
 use super::zones::{Zone, Zones};
 use crate::authority::answer::Responder;
 use crate::authority::store::{Settings, Store};
+use crate::clock::unix_time;
 use crate::dns::name::Name;
 use crate::error::Error;
+use crate::feed::context::Context;
+use crate::feed::environment::Environment;
+use crate::feed::{Source, parse_name};
 use crate::forward::{Cache, Forwarder, RESOLV_CONF, Routes, Scope, Upstream, private_networks};
 use crate::net::cookies::Cookies;
 use crate::net::faults::Faults;
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
 use crate::net::{Observer, Service, reachable};
-use crate::sources::Source;
-use crate::sources::context::Context;
-use crate::sources::environment::Environment;
-use crate::sources::parse_name;
 use crate::tasks::Tasks;
 
 /// Room for some tens of thousands of answers.
@@ -292,17 +292,16 @@ impl Builder {
         let log =
             queries.clone().map(|log| Box::new(move |by, reply: &[u8]| log.note(by, reply)) as _);
         let observers = self.observer.take().into_iter().chain(log).collect();
-        let store = Store::new(self.settings()?, system_clock);
+        let store = Store::new(self.settings()?, unix_time);
         let mut service = Service::new(store, Arc::new(responder), observers);
         if self.has_cookies || self.rate_limit > 0 {
             let mut random = [0; 16];
             getrandom::fill(&mut random)
                 .map_err(|why| Error::Invalid(format!("no cookie secret can be made: {why}")))?;
-            service.cookies =
-                Some(Cookies::new(&self.cookie_secret.unwrap_or(random), system_clock));
+            service.cookies = Some(Cookies::new(&self.cookie_secret.unwrap_or(random), unix_time));
         }
         service.rate_limit =
-            (self.rate_limit > 0).then(|| RateLimit::new(self.rate_limit, system_clock));
+            (self.rate_limit > 0).then(|| RateLimit::new(self.rate_limit, unix_time));
         service.queries = queries;
         service.faults = self.has_faults.then(Faults::default);
         let forwarder = self.routes(listen, service.tasks.clone())?.map(|routes| {
@@ -319,11 +318,6 @@ impl Builder {
             self.listen.clone()
         }
     }
-}
-
-/// The Unix time in seconds.
-pub fn system_clock() -> u32 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as u32)
 }
 
 impl std::fmt::Debug for Builder {

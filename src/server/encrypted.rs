@@ -12,7 +12,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tracing::info;
 
-use crate::authority::store::Store;
+use crate::feed::Feed;
 use crate::net::encrypted::Sockets;
 use crate::net::{bind_error, bind_tcp};
 use crate::sources::files::config_files::{ConfigFiles, ConfigSource};
@@ -110,7 +110,7 @@ impl ConfigFiles for Certificate {
         pair.map_err(|why| wrong(key_file, mismatch(why)))
     }
 
-    fn apply(&mut self, certificate: CertifiedKey, _: &Store) {
+    fn apply(&mut self, certificate: CertifiedKey, _: &Feed) {
         if self.current.swap(Some(Arc::new(certificate))).is_some() {
             info!("reloaded the certificate");
         }

@@ -15,10 +15,12 @@ mod running;
 pub mod status;
 mod supervisor;
 mod types;
+#[cfg(feature = "updates")]
+pub mod written;
 mod zones;
 
 pub use self::authority::Authority;
-pub use self::builder::{Builder, system_clock};
+pub use self::builder::Builder;
 pub use self::running::Server;
 pub use self::types::{Answer, Query, Record};
 pub use self::zones::Zone;

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::authority::store::Store;
 use crate::dns::name::Name;
+use crate::feed::Feed;
 use crate::forward::Forwarder;
 use crate::sources::files::config_files::ConfigFiles;
 use crate::text::diagnostic::Diagnostic;
@@ -27,7 +27,7 @@ impl ConfigFiles for ResolvConf {
 
     /// Another network has other names, so what the last one said is forgotten. Between two, it is
     /// all that there is.
-    fn apply(&mut self, (servers, warnings): Self::Value, _: &Store) {
+    fn apply(&mut self, (servers, warnings): Self::Value, _: &Feed) {
         warnings.iter().for_each(Diagnostic::log);
         let is_offline = servers.is_empty();
         if self.0.routes.set_system(servers) && !is_offline {

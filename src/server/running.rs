@@ -16,11 +16,10 @@ use super::builder::Builder;
 use super::status::{Monitor, Status};
 use crate::authority::store::Store;
 use crate::error::Error;
+use crate::feed::context::Context;
 use crate::forward::alias_targets;
 use crate::net::queries::QueryLog;
 use crate::net::{self, Bound, Listeners, Tuning};
-use crate::sources::Feed;
-use crate::sources::context::Context;
 
 /// How long a stop waits for open requests, and for sources to give back what they hold.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -120,6 +119,7 @@ impl Builder {
         parts: &mut Parts,
     ) -> Result<(), Error> {
         let context = &server.authority.0;
+        #[cfg_attr(not(feature = "files"), allow(unused_mut))]
         let mut sources = self.sources;
         if let Some(forwarder) = &context.forwarder {
             forwarder.routes.announce();
@@ -137,10 +137,9 @@ impl Builder {
         let (certificate, encrypted) = self.tls.map(|tls| tls.bind()).transpose()?.unzip();
         #[cfg(feature = "tls")]
         sources.extend(certificate.map(|source| Box::new(source) as _));
-        let mut fed = Vec::new();
-        for source in sources.drain(..) {
-            let (name, scope) = source.identity();
-            fed.push((Feed::new(context, name, scope)?, source));
+        let mut feeds = Vec::new();
+        for source in &sources {
+            feeds.push(source.enter(context, &feeds)?);
         }
         #[cfg(feature = "http")]
         if let Some(http) = self.http {
@@ -148,7 +147,7 @@ impl Builder {
         }
 
         // Queries wait in the sockets meanwhile.
-        for (feed, mut source) in fed {
+        for (feed, mut source) in feeds.into_iter().zip(sources) {
             let failed = |cause| Error::Source { name: feed.source.to_string(), cause };
             source.start(&feed).await.map_err(failed)?;
             parts.tasks.push(context.tasks.spawn(source.supervise(feed, server.stop.clone())));

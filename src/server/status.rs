@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::store::{Decision, Snapshot, Store, Zone};
+use crate::feed::context::Context;
+use crate::feed::environment::Environment;
+use crate::feed::health::SourceStatus;
 use crate::forward::{Cache, UpstreamStatus};
 use crate::net::queries::RecentQuery;
-use crate::sources::context::Context;
-use crate::sources::environment::Environment;
-use crate::sources::health::SourceStatus;
 
 /// How many zones, and how many conflicts, are listed.
 const MAX_LISTED: usize = 500;

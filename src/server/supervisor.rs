@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::SourceError;
-use crate::sources::{Feed, Scope, Source};
+use crate::error::{Error, SourceError};
+use crate::feed::context::Context;
+use crate::feed::{Feed, Source};
 use crate::text::diagnostic::Printable;
 
 /// The pause before a source is run again. It doubles while the source keeps ending at once.
@@ -15,14 +16,20 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// A [`Source`] of any type.
 pub(super) trait AnySource: Send + Sync {
-    fn identity(&self) -> (&str, Scope);
+    /// Enters it among the sources, of which `earlier` have been.
+    fn enter(&self, context: &Context, earlier: &[Feed]) -> Result<Feed, Error>;
     fn start<'a>(&'a mut self, feed: &'a Feed) -> BoxFuture<'a, Result<(), SourceError>>;
     fn supervise(self: Box<Self>, feed: Feed, stop: CancellationToken) -> BoxFuture<'static, ()>;
 }
 
 impl<S: Source> AnySource for S {
-    fn identity(&self) -> (&str, Scope) {
-        (self.name(), self.scope())
+    fn enter(&self, context: &Context, earlier: &[Feed]) -> Result<Feed, Error> {
+        let (mut name, mut number) = (self.name().to_owned(), 1);
+        while self.is_numbered() && earlier.iter().any(|feed| *feed.source == name) {
+            number += 1;
+            name = format!("{}-{number}", self.name());
+        }
+        Feed::new(context, &name, self.scope())
     }
 
     fn start<'a>(&'a mut self, feed: &'a Feed) -> BoxFuture<'a, Result<(), SourceError>> {
@@ -57,7 +64,7 @@ async fn keep_running(source: &mut impl Source, feed: &Feed) {
 
 /// Returns why the source ended. Its tasks end with it.
 async fn run_once(source: &mut impl Source, feed: &Feed) -> String {
-    let tasks = feed.context.tasks.subgroup();
+    let tasks = feed.tasks().subgroup();
     let _guard = tasks.cancel_on_drop();
     let feed = feed.with_tasks(tasks.clone());
     tokio::select! {

@@ -10,7 +10,7 @@ use crate::authority::synthesis::{self, DEFAULT_TTL, Form, Reverse, Synthesis};
 use crate::dns::name::Name;
 use crate::dns::rdata::MAX_TTL;
 use crate::error::Error;
-use crate::sources::parse_name;
+use crate::feed::parse_name;
 
 /// A zone with choices of its own, for [`Builder::zone_with`](crate::Builder::zone_with).
 ///

@@ -258,3 +258,29 @@ fn check_names_the_file_the_line_and_the_cause() {
     assert_contains(&missing.stderr, "--manifests /nonexistent/a");
     assert_eq!((missing.code, check("/nonexistent/a".as_ref()).0), (Some(1), Some(1)));
 }
+
+#[test]
+fn an_objects_claims_follow_the_zones() {
+    let manifest = tempfile::NamedTempFile::new().unwrap();
+    let record = json!({
+        "apiVersion": "extensions.gardener.cloud/v1alpha1", "kind": "DNSRecord",
+        "metadata": { "name": "a" },
+        "spec": {
+            "type": "zonelet", "zone": "lab.test", "name": "a.lab.test", "recordType": "A",
+            "values": ["10.0.0.1"],
+        },
+    });
+    let service = json!({
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": { "name": "web", "annotations": { "coredns.io/hostname": "web" } },
+        "spec": { "type": "LoadBalancer" },
+        "status": { "loadBalancer": { "ingress": [{ "ip": "10.0.0.2" }] } },
+    });
+    std::fs::write(&manifest, format!("{record}\n---\n{service}\n")).unwrap();
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let paths = [config.path(), manifest.path()].map(|path| path.to_str().unwrap());
+    let server = Zonelet::serve(["--config", paths[0], "--manifests", paths[1]]);
+    std::fs::write(&config, "zones = ['lab.test']\n").unwrap();
+    server.wait_for("a.lab.test", "A", "10.0.0.1");
+    server.wait_for("web.lab.test", "A", "10.0.0.2");
+}

@@ -106,6 +106,7 @@ fn a_tunnel_to_a_cloud_is_not_local() {
     cluster.apply(&node("one", &[]).with("spec.providerID", json!("aws:///eu-west-1a/i-1")));
     let serve = || {
         let mut command = Zonelet::command();
+        command.env("ZONELET_API_KEY", "key").args(["--zone", "lab.test"]);
         Zonelet::spawn(command.arg("--kubernetes").env("KUBECONFIG", cluster.kubeconfig()))
     };
     let refusal = r#"only reading, as its node "one" is run by "aws""#;
@@ -122,6 +123,10 @@ fn a_tunnel_to_a_cloud_is_not_local() {
     let server = serve();
     cluster.start_api_server();
     server.process.wait_for_log(refusal);
+    let server = server.ready();
+    let mut set = zonelet();
+    set.env("ZONELET_API_KEY", "key").args(["set", "w.lab.test", "10.0.0.1", "--http"]);
+    assert_contains(&run(set.arg(server.http.to_string())).stderr, "only reading, as its node");
     assert_eq!(
         cluster.list("/apis/coordination.k8s.io/v1/namespaces/default/leases"),
         [Value::Null; 0]

@@ -65,6 +65,9 @@ fn each_cluster_has_its_own_health_lease_and_writes() {
             .clone()
     };
     assert_eq!([state("east"), state("west")], ["synced", "failing"]);
+    let answers = [("west.lab.test", "A"), ("east.lab.test", "AAAA")];
+    assert_eq!(answers.map(|(name, rtype)| server.short(name, rtype)), ["SERVFAIL", "NODATA"]);
+    assert_contains(&explain(&server, "west.lab.test"), "has not been read");
     other.start_api_server();
     server.wait_for("west.lab.test", "A", "192.0.2.2");
     other.delete(&web);

@@ -62,8 +62,8 @@ fn a_loop_keeps_no_address_alive() {
 fn a_target_that_may_yet_load_is_not_denied() {
     let lab = Lab::new();
     lab.file("z", "@ ALIAS app.lab.");
-    lab.0.change(|writer| writer.set_loading([Reach::Within(vec![name("lab")])]));
-    lab.expect(&["z A SERVFAIL"]).0.change(|writer| writer.set_loading([]));
+    lab.0.change(|writer| writer.set_unread([("a".into(), Reach::Within(vec![name("lab")]))]));
+    lab.expect(&["z A SERVFAIL"]).0.change(|writer| writer.set_unread([]));
     lab.expect(&["z A NODATA"]);
 }
 
@@ -87,7 +87,7 @@ fn only_what_is_not_answered_here_is_asked_upstream() {
     answer(Err(NoAddress::Unreachable));
     lab.expect(&["a.z A SERVFAIL"]);
     answer(Ok(Addresses { ttl: 7, values: vec![vec![192, 0, 2, 1]] }));
-    lab.expect(&["a.z A 192.0.2.1"]).0.change(|writer| writer.remove_file(&name("z")));
+    lab.expect(&["a.z A 192.0.2.1"]).0.change(|writer| writer.remove_file("", &name("z")));
     assert!(lab.0.upstream_questions().is_empty());
 }
 

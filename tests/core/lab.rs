@@ -83,7 +83,7 @@ impl Lab {
     }
 
     pub fn file(&self, origin: &str, lines: &str) -> &Self {
-        self.0.change(|writer| writer.set_file(table(origin, lines)));
+        self.0.change(|writer| writer.set_file("", table(origin, lines)));
         self
     }
 

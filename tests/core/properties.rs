@@ -221,7 +221,7 @@ fn any_order_and_history_of_the_same_claims_gives_the_same_answers() {
 
         let at_once = Lab::new();
         at_once.0.change(|writer| {
-            writer.set_file(inner());
+            writer.set_file("", inner());
             claims.iter().for_each(|(by, claims)| writer.set(by.clone(), claims.clone()));
         });
 
@@ -236,11 +236,11 @@ fn any_order_and_history_of_the_same_claims_gives_the_same_answers() {
             random.shuffle(&mut claims.sets);
             in_turn.0.change(|writer| writer.set(by.clone(), claims.clone()));
             if index == file_at {
-                in_turn.0.change(|writer| writer.set_file(inner()));
+                in_turn.0.change(|writer| writer.set_file("", inner()));
             }
         }
         for gone in ["b.a.lab", "lab"] {
-            in_turn.remove("x/gone").0.change(|writer| writer.remove_file(&name(gone)));
+            in_turn.remove("x/gone").0.change(|writer| writer.remove_file("", &name(gone)));
         }
 
         for _ in 0..100 {

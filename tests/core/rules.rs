@@ -152,10 +152,10 @@ fn zones_nest_and_claims_move_with_them() {
     lab.set("a/i", Observed, &["app.deep.sub.lab 5 A 10.0.0.1"]).file("deep.sub.lab", "");
     lab.expect(&["app.deep.sub.lab A 10.0.0.1"]);
     assert_eq!(lab.ask("no.deep.sub.lab", "A").authorities[0].name.to_string(), "deep.sub.lab.");
-    lab.0.change(|writer| writer.remove_file(&name("deep.sub.lab")));
+    lab.0.change(|writer| writer.remove_file("", &name("deep.sub.lab")));
     lab.expect(&["app.deep.sub.lab A 10.0.0.1"]).file("deep.sub.lab", "").remove("a/i");
     lab.expect(&["sub.lab A NODATA", "x.sub.lab A NXDOMAIN"]);
-    lab.0.change(|writer| writer.remove_file(&name("deep.sub.lab")));
+    lab.0.change(|writer| writer.remove_file("", &name("deep.sub.lab")));
     lab.expect(&["sub.lab A NXDOMAIN"]);
 }
 
@@ -216,10 +216,11 @@ fn while_loading_only_sure_answers_are_given() {
     let lab = Lab::new();
     lab.set("a/i", Observed, &["app.lab 5 A 10.0.0.1"]);
     lab.set("file", Direct, &["db.lab 5 A 10.0.0.2"]);
-    lab.0.change(|writer| writer.set_loading([Reach::ServedZones]));
+    lab.0.change(|writer| writer.set_unread([("a".into(), Reach::ServedZones)]));
     lab.expect(&[
         "app.lab A 10.0.0.1",
-        "app.lab AAAA SERVFAIL",
+        "app.lab AAAA NODATA",
+        "app.lab TXT SERVFAIL",
         "no.lab A SERVFAIL",
         "www.nip.io A SERVFAIL",
         "10.0.0.1.nip.io A 10.0.0.1",
@@ -229,9 +230,11 @@ fn while_loading_only_sure_answers_are_given() {
         "db.lab TXT SERVFAIL",
         "example.com A REFUSED",
     ]);
-    lab.0.change(|writer| writer.set_loading([Reach::Within(vec![name("a.team.lab")])]));
+    lab.0.change(|writer| {
+        writer.set_unread([("a".into(), Reach::Within(vec![name("a.team.lab")]))])
+    });
     lab.expect(&["x.a.team.lab A SERVFAIL", "team.lab A SERVFAIL", "no.lab A NXDOMAIN"]);
-    lab.0.change(|writer| writer.set_loading([]));
+    lab.0.change(|writer| writer.set_unread([]));
     lab.expect(&["x.a.team.lab A NXDOMAIN"]);
 }
 
@@ -289,9 +292,11 @@ fn subscribers_hear_of_the_owners_that_a_change_reaches() {
 #[test]
 fn no_name_is_outside_while_stored_zones_may_yet_load() {
     let lab = Lab::new();
-    lab.0.change(|writer| writer.set_loading([Reach::ServedZones]));
-    lab.expect(&["example.com A REFUSED"]).0.change(|writer| writer.set_loading([Reach::Anywhere]));
-    lab.expect(&["example.com A SERVFAIL"]).0.change(|writer| writer.set_loading([]));
+    lab.0.change(|writer| writer.set_unread([("a".into(), Reach::ServedZones)]));
+    lab.expect(&["example.com A REFUSED"])
+        .0
+        .change(|writer| writer.set_unread([("a".into(), Reach::Anywhere)]));
+    lab.expect(&["example.com A SERVFAIL"]).0.change(|writer| writer.set_unread([]));
     lab.expect(&["example.com A REFUSED"]);
 }
 
@@ -306,7 +311,7 @@ fn an_alias_is_forwarded_even_while_stored_zones_may_yet_load() {
     let packet = query.to_vec().unwrap();
     let respond = || responder.respond(&lab.0.snapshot(), &packet, Asker::LOCAL, &mut [0; 512]);
     assert!(matches!(respond(), Response::Forward(_)));
-    lab.0.change(|writer| writer.set_loading([Reach::Anywhere]));
+    lab.0.change(|writer| writer.set_unread([("a".into(), Reach::Anywhere)]));
     assert!(matches!(respond(), Response::Forward(_)));
 }
 
@@ -350,4 +355,12 @@ fn a_zone_inside_a_guarded_one_is_guarded() {
         &["b.in.lab 5 A 10.0.0.2"],
     );
     lab.expect(&["a.in.lab A NXDOMAIN", "b.in.lab A 10.0.0.2"]);
+}
+
+/// Digests are stored, so another value would step every serial at an upgrade.
+#[test]
+fn a_zones_digest_is_the_same_in_every_release() {
+    let lab = Lab::new();
+    lab.file("z", "w A 10.0.0.1");
+    assert_eq!(lab.0.snapshot().zone(name("z").wire()).unwrap().digest(), 0x48d9_3782_1766_ff5c);
 }

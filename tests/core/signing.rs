@@ -105,7 +105,7 @@ fn a_zone_s_ds_follows_the_closest_signed_zone_around_it() {
     assert_eq!(signer(), None);
     sign(&lab, "b.lab", false);
     assert_eq!(signer().unwrap(), "b.lab.");
-    lab.0.change(|writer| writer.remove_file(&name("b.lab")));
+    lab.0.change(|writer| writer.remove_file("", &name("b.lab")));
     assert_eq!(signer().unwrap(), "lab.");
     lab.0.change(|writer| writer.set_keys(&name("a.b.lab"), None));
     assert_eq!(

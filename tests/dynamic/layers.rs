@@ -121,7 +121,7 @@ fn a_missing_chunk_is_damage_until_it_is_restored_or_written_again() {
     let (late, late_api) = install.replica();
     let missing = format!("its chunk {} is missing", chunk["metadata"]["name"].as_str().unwrap());
     assert_contains(&late_api.try_patch("lab.test", &hosts("b", 0..1)).text, &missing);
-    assert_eq!(late.short("a-0.lab.test", "A"), "NXDOMAIN");
+    assert_eq!(late.short("a-0.lab.test", "A"), "SERVFAIL");
 
     chunk["metadata"]["resourceVersion"].take();
     cluster.expect("POST", &install.config_maps_path(), &chunk);

@@ -93,6 +93,10 @@ fn an_unreadable_config_map_is_kept_and_holds_back_nothing_else() {
     }
     let (late, late_api) = install.replica();
     assert_eq!(late.short("other.test", "NS"), "ns.elsewhere.test.");
+    assert_eq!(
+        [late.short("w.lab.test", "A"), late.short("w.other.test", "A")],
+        ["SERVFAIL", "NXDOMAIN"]
+    );
     late_api.expect(500, "GET", "zones/lab.test", &Value::Null);
     let transfer = |from: &Zonelet, zone| send_signed(from.dns, &transfer_query(zone)).unwrap();
     assert_eq!([transfer(&late, "lab.test"), transfer(&late, "other.test")], [SERVFAIL, NOERROR]);
@@ -118,6 +122,7 @@ fn missing_rights_and_write_off_are_explained() {
     assert_contains(&api.try_patch("lab.test", &set).text, "grant that right, or use --data-dir");
     let transfer = || send_signed(server.dns, &transfer_query("lab.test")).unwrap();
     assert_eq!(transfer(), SERVFAIL);
+    assert_eq!(server.short("w.lab.test", "A"), "SERVFAIL");
     install.grant_rights();
     eventually_eq(204, || api.try_patch("lab.test", &set).status);
     eventually_eq(NOERROR, transfer);

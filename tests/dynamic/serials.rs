@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use serde_json::json;
 
 use super::lab::{Folder, ZONE_FILE, delete, dig, key_flag, replace, serial, start};
+use super::signing::{NOERROR, send_signed, transfer_query};
 use super::transfers::{knot, transferred};
 use crate::support::{Zonelet, assert_contains, eventually_eq, free_port, short};
 
@@ -76,6 +77,7 @@ fn the_journal_forgets_its_oldest_versions() {
     api.create_zone("a.test.");
     for n in 0..110 {
         api.patch("a.test", &[replace("w.a.test.", "TXT", &[&format!("\"{n}\"")])]);
+        assert_eq!(send_signed(server.dns, &transfer_query("a.test")), Some(NOERROR));
     }
     let soas = |held| {
         dig(server.dns, &format!("{} a.test IXFR={held}", key_flag("sha256")))
@@ -83,6 +85,32 @@ fn the_journal_forgets_its_oldest_versions() {
             .count()
     };
     assert_eq!([soas(5), soas(20)], [2, 4]);
+}
+
+#[test]
+#[ignore = "needs dig"]
+fn a_difference_starts_only_from_the_records_that_a_serial_named() {
+    let folder = Folder::with_config("");
+    let serve = |record| Zonelet::spawn(folder.command().args(["--record", record])).ready();
+    let (mut server, mut copy) = (serve("w.file.test 10.0.0.1"), Copy::default());
+    copy.refresh(server.dns, "file.test");
+    server.process.terminate();
+    let server = serve("w.file.test 10.0.0.2");
+    assert!(!copy.refresh(server.dns, "file.test"));
+    assert!(copy.records.contains("w.file.test. 5 IN A 10.0.0.2"), "{:?}", copy.records);
+
+    let (api, mut copy) = (super::lab::Api(server.http), Copy::default());
+    let set = |name| api.patch("a.test", &[replace(name, "A", &["10.0.0.1"])]);
+    api.create_zone("a.test.");
+    set("old.a.test.");
+    copy.refresh(server.dns, "a.test");
+    api.expect(204, "DELETE", "zones/a.test", &json!(null));
+    api.create_zone("a.test.");
+    ["new.a.test.", "newer.a.test."].into_iter().for_each(set);
+    copy.refresh(server.dns, "a.test");
+    let mut whole = Copy::default();
+    whole.refresh(server.dns, "a.test");
+    assert_eq!(copy.records, whole.records);
 }
 
 #[test]

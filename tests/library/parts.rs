@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use zonelet::{Builder, Http, KeyRule, Manifests, WrittenRecords, ZoneFiles};
+use zonelet::{Builder, Http, KeyRule, LocalRecords, Manifests, WrittenRecords, ZoneFiles};
 
 use crate::support::{assert_contains, http_agent, program, repository, resolve, run, short};
 
@@ -77,4 +77,36 @@ async fn files_manifests_upstreams_updates_and_a_mounted_api_work_together() {
     let stored = WrittenRecords::in_folder(folder.path().join("data"));
     let again = Builder::new().zone("domain.com").source(stored).spawn().await.unwrap();
     assert_eq!(again.lookup("api.domain.com", "A").unwrap().values(), ["10.0.0.1"]);
+}
+
+#[test]
+fn two_sources_of_each_kind_of_file_keep_their_own_records() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: String, text: String| {
+        std::fs::write(folder.path().join(&name), text).unwrap();
+        folder.path().join(name)
+    };
+    let mut builder = Builder::new().zone("lab.test");
+    for n in [1, 2] {
+        let zone = format!("$TTL 5\n@ SOA ns a 1 2 3 4 5\n@ NS ns\nns A 10.0.0.{n}\n");
+        let hosts = write(format!("hosts{n}"), format!("10.0.0.{n} host.{n}.example\n"));
+        let records = LocalRecords::new().record(&format!("record.{n}.example 10.0.0.{n}"));
+        let ingress = json!({
+            "apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": { "name": "web" },
+            "spec": { "rules": [{ "host": format!("{n}.lab.test") }] },
+            "status": { "loadBalancer": { "ingress": [{ "ip": format!("10.0.0.{n}") }] } },
+        });
+        builder = builder
+            .source(ZoneFiles::new([write(format!("{n}.test.zone"), zone)]))
+            .source(records.unwrap().hosts_file(hosts))
+            .source(Manifests::new([write(format!("{n}.json"), ingress.to_string())]));
+    }
+    let dns = builder.start().unwrap();
+    for n in ["1", "2"] {
+        for name in ["ns.N.test", "host.N.example", "record.N.example", "N.lab.test"] {
+            assert_eq!(short(dns.address(), &name.replace('N', n), "A"), format!("10.0.0.{n}"));
+        }
+    }
+    let names = Vec::from_iter(dns.status().sources.into_iter().map(|source| source.name));
+    assert_eq!(names.join(" "), "manifests manifests-2 records records-2 zone-files zone-files-2");
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use super::dnssec::{Dnssec, Lack};
 use super::output::{Output, Record};
 use super::{Asker, Ending};
-use crate::authority::store::{Found, MAX_CHAIN, Outcome, Rank, Rule, Set, Snapshot};
+use crate::authority::store::{Found, MAX_CHAIN, Outcome, Rule, Set, Snapshot};
 use crate::dns::dnssec::Rrset;
 use crate::dns::name::{self, NameBuf, redirected};
 use crate::dns::record_type::RecordType;
@@ -114,7 +114,7 @@ impl<O: Output> Chain<'_, '_, O> {
             (RecordType::NXNAME, _) => Ok(self.end(Rcode::FORMERR, NO_NXNAME)),
             (RecordType::NSEC, Found::NoName) if dnssec.compact_ok => return None,
             (RecordType::NSEC, _) if keys.nsec3().is_some() => return None,
-            (RecordType::NSEC, _) if self.snapshot.is_loading(name) => Ok(self.not_ready()),
+            (RecordType::NSEC, _) if self.snapshot.is_incomplete(name) => Ok(self.not_ready()),
             (RecordType::NSEC, _) => dnssec
                 .deny(self.message, Answer, outcome, name)
                 .map(|()| Ending::Code(Rcode::NOERROR)),
@@ -222,7 +222,7 @@ impl<O: Output> Chain<'_, '_, O> {
         outcome: Outcome<'_>,
         mut rcode: Rcode,
     ) -> Result<Ending, Full> {
-        let is_final = !self.snapshot.is_loading(name) || self.no_source_can_change(name, outcome);
+        let is_final = !self.snapshot.is_incomplete(name) || self.is_sure(name, outcome);
         let soa = outcome.zone.soa().filter(|_| is_final);
         let Some(soa) = soa else { return Ok(self.not_ready()) };
         let (zone, ttl) = (outcome.zone, soa.negative_ttl());
@@ -238,13 +238,12 @@ impl<O: Output> Chain<'_, '_, O> {
         Ok(if falls_through { Ending::Forward(rcode) } else { Ending::Code(rcode) })
     }
 
-    /// Whether a denial stands whatever is still to load. No source waits outside the zones. A
-    /// name's addresses are decided together, so one of the best rank settles the other family too.
-    fn no_source_can_change(&self, name: &[u8], outcome: Outcome<'_>) -> bool {
-        let address_rank = || outcome.zone.node(name)?.address_rank();
+    /// Whether a denial is given even in an incomplete zone. No source waits outside the zones, and
+    /// clients fail to reach a host whose other address family fails.
+    fn is_sure(&self, name: &[u8], outcome: Outcome<'_>) -> bool {
         matches!(outcome.rule, Rule::Spelled(..) | Rule::SpelledParent)
             || self.snapshot.zone_of(name).is_none()
-            || self.rtype.is_address() && address_rank() == Some(Rank::Direct)
+            || self.keeps_to_itself(name)
     }
 
     /// For an answer that a source which is still loading could prove wrong.

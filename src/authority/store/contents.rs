@@ -1,8 +1,7 @@
-//! A zone as a secondary gets it: its records, a digest of them, and what differs between versions.
+//! A zone as a secondary gets it: its records, and what differs between versions.
 
 use std::sync::Arc;
 
-use super::digest::digest;
 use super::lookup::{self, Found, Rule};
 use super::{Node, Rank, Set, Table, Zone};
 use crate::dns::record_type::RecordType;
@@ -20,18 +19,6 @@ impl Zone {
             }
             _ => true,
         })
-    }
-
-    /// The same for the same records and keys within a signing period, in every process, whatever
-    /// the serial. Only the first call for a file reads all of it.
-    pub fn digest(&self) -> u64 {
-        let of_file = |file: &Table| {
-            let all = || file.iter().map(|(name, node)| digest(name, node));
-            *file.digest.get_or_init(|| all().fold(0, u64::wrapping_add))
-        };
-        let signing =
-            self.keys().map_or(0, |keys| keys.id().wrapping_add(self.signing_period.into()));
-        self.file().map_or(0, of_file).wrapping_add(self.counts.digest).wrapping_add(signing)
     }
 
     /// Whether it serves other records than its file has.

@@ -154,7 +154,7 @@ fn follow(
             Found::Referral(..) => return (lowest, End::Upstream(name)),
             // It has the other family here, so this one is neither awaited nor asked upstream.
             _ if snapshot.has_address(name.wire()) => (0, Vec::new()),
-            _ if snapshot.is_loading(name.wire()) => {
+            _ if snapshot.is_incomplete(name.wire()) => {
                 return (lowest, End::Here(Err(NoAddress::Pending)));
             }
             _ if falls_through => return (lowest, End::Upstream(name)),

@@ -30,6 +30,9 @@ pub trait StoredZone: Send + Sync {
     /// Whether it takes the place of this set of a writable file, even if with no records.
     fn replaces(&self, name: &Name, rtype: RecordType) -> bool;
 
+    /// Whether the zone is served even without a file or the settings.
+    fn stands_alone(&self) -> bool;
+
     /// The servers that the zone is copied from, if it is a secondary one.
     fn primaries(&self) -> &[SocketAddr] {
         &[]

@@ -5,6 +5,7 @@
 //! they see a batch whole or not at all.
 
 mod claim;
+mod completeness;
 mod contents;
 mod digest;
 mod flatten;
@@ -20,12 +21,14 @@ mod overlay;
 mod overrides;
 mod owner;
 mod presigned;
+mod reach;
 mod refresh;
 mod report;
 mod serial;
 mod settings;
 mod snapshot;
 mod table;
+mod version;
 mod writer;
 mod zone;
 
@@ -37,6 +40,7 @@ use arc_swap::ArcSwap;
 use foldhash::HashSet;
 
 pub use self::claim::{Claim, Claims, Loss, NoAddress, Note, Prohibition, Rank, Tie, Verdict};
+pub use self::completeness::Lacking;
 pub use self::flatten::{Addresses, Question};
 pub use self::generated::generated_soa;
 pub use self::hosts::{Hosts, HostsBuilder};
@@ -45,11 +49,13 @@ pub use self::listing::Listed;
 pub use self::lookup::{Found, MAX_CHAIN, Outcome, Rule};
 pub use self::node::{MAX_SET_SIZE, Node, OwnedNode, Place, Set, set_size};
 pub use self::owner::{ObjectKind, Owner, OwnerKind};
+pub use self::reach::Reach;
 pub use self::report::{Decision, suggested_zone};
 pub use self::serial::SerialPolicy;
 pub use self::settings::{Settings, ZoneSettings};
-pub use self::snapshot::{Reach, Snapshot};
+pub use self::snapshot::Snapshot;
 pub use self::table::{Flaw, FlawKind, Table, TableBuilder};
+pub use self::version::Version;
 pub use self::writer::Writer;
 pub use self::zone::Zone;
 use crate::authority::signing::Signatures;
@@ -74,6 +80,8 @@ pub struct Subscription(#[allow(dead_code, reason = "it is only held")] Arc<Subs
 pub struct Change {
     /// The zones that came, went or changed.
     pub zones: BTreeSet<Name>,
+    /// Those of them that came, went, got other settings, or got or lost a file.
+    pub redefined: BTreeSet<Name>,
     /// The owners whose verdicts or served values may differ now.
     pub owners: HashSet<Owner>,
     /// Some of the names in a [`StoredZone`] of which the same holds.

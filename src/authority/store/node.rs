@@ -185,6 +185,11 @@ impl<'a> Set<'a> {
         })
     }
 
+    /// Each value behind its length, as on the wire.
+    pub(super) fn data(self) -> &'a [u8] {
+        self.values
+    }
+
     /// The value of a type that has only one.
     pub fn first(self) -> &'a [u8] {
         self.values().next().unwrap_or_default()

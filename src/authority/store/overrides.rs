@@ -1,7 +1,7 @@
 //! Single records and hosts files. Inside a zone their names contend like any claim; outside every
 //! zone they are served as they are, from a zone at the root that holds only them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -18,9 +18,16 @@ use crate::dns::record_type::RecordType;
 const SMALL: usize = 4096;
 
 impl Writer {
-    /// Serves these hosts files in place of the earlier ones, and with them the claims of all
-    /// [`OwnerKind::Record`]s outside the zones. Returns where they clash.
-    pub fn set_overrides(&mut self, files: BTreeMap<Owner, Arc<Hosts>>) -> Vec<Flaw> {
+    /// Serves these hosts files in place of the source's earlier ones, and with them the claims of
+    /// all [`OwnerKind::Record`]s outside the zones. Returns where they clash.
+    pub fn set_overrides(
+        &mut self,
+        source: &str,
+        own: impl Iterator<Item = (Owner, Arc<Hosts>)>,
+    ) -> Vec<Flaw> {
+        let mut files = std::mem::take(&mut self.hosts.files);
+        files.retain(|owner, _| *owner.source != *source);
+        files.extend(own);
         let (root, mut table) = (Name::root(), TableBuilder::default());
         let soa = generated_soa(&root, 1);
         table.add(root.wire(), RecordType::SOA, soa.ttl, &soa.values[0], Place::default());

@@ -21,6 +21,8 @@ pub struct Owner {
 pub enum OwnerKind {
     /// What was written in one zone, through the API or by UPDATE.
     Written,
+    /// A secondary zone's copy.
+    Secondary,
     /// A Kubernetes object.
     Object(ObjectKind),
     /// The same from a file, beside a cluster that may hold its twin.
@@ -99,6 +101,7 @@ impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             OwnerKind::Written => f.write_str("API/UPDATE in"),
+            OwnerKind::Secondary => f.write_str("secondary zone"),
             OwnerKind::Object(kind) => f.write_str(kind.into()),
             OwnerKind::Manifest(kind) => write!(f, "{} manifest", <&str>::from(kind)),
             OwnerKind::GeneratedZone => f.write_str("generated zone"),

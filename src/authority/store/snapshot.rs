@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::SharedMap;
 use super::overlay::Entry;
 use super::zone::Zone;
+use super::{Reach, SharedMap};
 use crate::authority::signing::Signatures;
 use crate::dns::name::{self, Name, NameBuf};
 
@@ -25,49 +25,13 @@ pub struct Snapshot {
     pub(super) overrides: Option<Arc<Zone>>,
     /// Whether forwarded answers rotate, as all zones then do.
     pub(super) rotates: bool,
-    /// For each source that has yet to load.
-    pub(super) loading: Arc<[Reach]>,
+    /// Each source, or part of one, that has never been read, and where it can claim.
+    pub(super) unread: Arc<[(String, Reach)]>,
     /// All versions share it.
     pub(super) signatures: Arc<Signatures>,
 }
 
-/// Where a source can claim names.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reach {
-    /// At and below these names.
-    Within(Vec<Name>),
-    /// In any zone that is served.
-    ServedZones,
-    /// In zones of its own too.
-    Anywhere,
-}
-
-impl Reach {
-    /// Whether the source may claim this lower-case name.
-    pub fn holds(&self, name: &[u8]) -> bool {
-        let Self::Within(tops) = self else { return true };
-        tops.iter().any(|top| name::is_within(name, top.wire()))
-    }
-
-    /// Whether it may claim this name or one below it.
-    fn touches(&self, name: &[u8]) -> bool {
-        let is_below = |top: &Name| name::is_within(top.wire(), name);
-        self.holds(name) || matches!(self, Self::Within(tops) if tops.iter().any(is_below))
-    }
-}
-
 impl Snapshot {
-    /// Whether a source that has yet to load can claim this lower-case name, or one below it.
-    pub fn is_loading(&self, name: &[u8]) -> bool {
-        self.loading.iter().any(|reach| reach.touches(name))
-    }
-
-    /// Whether a source that has yet to load may bring zones, so that no name is known to be
-    /// outside all of them.
-    pub fn may_gain_zones(&self) -> bool {
-        self.loading.contains(&Reach::Anywhere)
-    }
-
     /// Whether every answer starts with a random record of its set.
     pub fn rotates(&self) -> bool {
         self.rotates

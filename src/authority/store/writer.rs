@@ -21,7 +21,8 @@ const EDIT_PERIOD: u32 = 3600;
 /// The reasons why a zone is served, besides the settings.
 #[derive(Default)]
 struct Declared {
-    file: Option<Arc<Table>>,
+    /// By source, the latest last.
+    files: Vec<(String, Arc<Table>)>,
     by_client: bool,
 }
 
@@ -102,6 +103,9 @@ impl Writer {
         stored: Arc<dyn StoredZone>,
         changed: impl Iterator<Item = &'a Name>,
     ) {
+        if self.declared.get(apex).is_some_and(|zone| zone.by_client) != stored.stands_alone() {
+            self.declare(apex).by_client = stored.stands_alone();
+        }
         let file = self.writable_file(apex).cloned();
         for name in changed {
             let in_file = file.as_ref().and_then(|file| file.get(name.wire()));
@@ -139,23 +143,16 @@ impl Writer {
         self.ledger.accounts().map(|account| &account.owner)
     }
 
-    /// Serves a zone from a file, in place of that zone's earlier file.
-    pub fn set_file(&mut self, table: impl Into<Arc<Table>>) {
+    /// Serves a zone from a source's file. Of several sources' files, the latest is served.
+    pub fn set_file(&mut self, source: &str, table: impl Into<Arc<Table>>) {
         let table = table.into();
-        let apex = table.apex().clone();
-        self.declare(&apex).file = Some(table);
+        self.remove_file(source, table.apex());
+        self.declare(table.apex()).files.push((source.into(), table.clone()));
     }
 
-    /// Stops serving a zone's file.
-    pub fn remove_file(&mut self, apex: &Name) {
-        self.declare(apex).file = None;
-    }
-
-    /// Starts or stops serving a zone whose SOA and NS come as claims.
-    pub fn set_client_zone(&mut self, apex: &Name, served: bool) {
-        if self.declared.get(apex).is_some_and(|zone| zone.by_client) != served {
-            self.declare(apex).by_client = served;
-        }
+    /// Stops serving the file that a source has for a zone.
+    pub fn remove_file(&mut self, source: &str, apex: &Name) {
+        self.declare(apex).files.retain(|(owner, _)| owner != source);
     }
 
     /// Signs a zone whenever it is served, or stops that.
@@ -182,12 +179,12 @@ impl Writer {
         differs
     }
 
-    /// Says where the sources that have yet to load can claim.
-    pub fn set_loading(&mut self, loading: impl IntoIterator<Item = Reach>) {
-        let loading: Arc<[Reach]> = loading.into_iter().collect();
-        if loading != self.draft.loading {
+    /// Names the sources that have never been read, and says where each can claim.
+    pub fn set_unread(&mut self, unread: impl IntoIterator<Item = (String, Reach)>) {
+        let unread: Arc<[_]> = unread.into_iter().collect();
+        if unread != self.draft.unread {
             self.touched_names.extend(self.flattener.dependents(&Name::root(), true));
-            self.draft.loading = loading;
+            self.draft.unread = unread;
         }
     }
 
@@ -206,7 +203,7 @@ impl Writer {
     }
 
     pub(super) fn file(&self, apex: &Name) -> Option<&Arc<Table>> {
-        self.declared.get(apex)?.file.as_ref()
+        self.declared.get(apex)?.files.last().map(|(_, table)| table)
     }
 
     fn writable_file(&self, apex: &Name) -> Option<&Arc<Table>> {
@@ -329,6 +326,10 @@ impl Writer {
         self.flattener.forget_zone(apex);
         self.touched_names.extend(self.flattener.dependents(apex, true));
         self.touched_names.extend(file.iter().flat_map(|file| file.aliases.iter().cloned()));
+        let definition = |draft: &Snapshot| {
+            draft.zone(apex.wire()).map(|zone| (zone.settings.clone(), zone.file.is_some()))
+        };
+        let before = definition(&self.draft);
         if is_declared || is_configured {
             let mut zone = Zone::new(apex.clone(), self.settings.for_zone(apex), file);
             (zone.keys, zone.signing_period) = (self.keys.get(apex).cloned(), self.signing_period);
@@ -337,6 +338,9 @@ impl Writer {
             self.draft.remove(apex);
         }
         self.change.zones.insert(apex.clone());
+        if definition(&self.draft) != before {
+            self.change.redefined.insert(apex.clone());
+        }
 
         let inner_zones = Vec::from_iter(self.zones_within(apex).cloned());
         let names = self.ledger.names_within(apex).chain(&inner_zones).chain([apex]);

@@ -141,7 +141,7 @@ impl Zone {
     }
 
     /// Whether a file or a client has given it an ALIAS whose addresses are not known.
-    pub fn has_unresolved_alias(&self) -> bool {
+    pub(super) fn has_unresolved_alias(&self) -> bool {
         self.counts.unresolved > 0
     }
 

@@ -19,9 +19,9 @@ pub use self::values::{Choice, Http, Time};
 use self::values::{Record, UpstreamList};
 use self::zones::ZoneTable;
 use crate::dns::name::Name;
+use crate::feed::environment::Environment;
 use crate::forward::Upstream;
 use crate::server::{self, Builder, wildcard_among};
-use crate::sources::environment::Environment;
 use crate::sources::files::local::LocalRecords;
 use crate::sources::files::zone_file::ZoneFile;
 use crate::text::diagnostic::Diagnostic;
@@ -76,7 +76,7 @@ pub struct Config {
     pub tls: Tls,
     #[cfg(feature = "kubernetes")]
     pub kubernetes: kubernetes::Section,
-    pub dynamic: crate::sources::written::Config,
+    pub dynamic: crate::access::Config,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

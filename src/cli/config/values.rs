@@ -10,8 +10,8 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use strum::VariantNames;
 
+use crate::feed::Claim;
 use crate::forward::Upstream;
-use crate::sources::Claim;
 use crate::text::values::{Address, deserialize_from_text};
 
 /// An address to listen on, or `off`.

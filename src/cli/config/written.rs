@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 
+use crate::access::api_key::{self, ApiKey};
+use crate::access::{Config, Secondary};
 use crate::cli::user_files;
-use crate::sources::written::api_key::{self, ApiKey};
-use crate::sources::written::storage::{self, Place};
-use crate::sources::written::{Config, Secondary, WrittenRecords};
+use crate::server::written::WrittenRecords;
+use crate::storage::{self, Place};
 use crate::text::diagnostic::Diagnostic;
 use crate::text::values::Network;
 

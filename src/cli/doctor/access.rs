@@ -12,20 +12,20 @@ use kube::api::{Api, ObjectMeta, PostParams};
 use serde_json::json;
 
 use super::rights::{self, Right};
+use crate::access;
 use crate::cli::api::FIRST_CONTACT;
 use crate::cli::config::kubernetes::Section;
 use crate::cli::doctor::finding::Finding;
 use crate::cli::kubeconfig::Cluster;
-use crate::sources::kubernetes::api::{self, Failure, NOT_FOUND};
+use crate::cluster::api::{self, Failure, NOT_FOUND};
 use crate::sources::kubernetes::kind::Kind;
-use crate::sources::written;
 use crate::text::diagnostic::Printable;
 
 const UNAUTHORIZED: u16 = 401;
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// `stored` is given if written records and keys are kept in the first cluster.
-pub async fn check(section: &Section, stored: Option<&written::Config>) -> Vec<Finding> {
+pub async fn check(section: &Section, stored: Option<&access::Config>) -> Vec<Finding> {
     let fault = |message: String, fix: &str| vec![Finding::problem("cluster", message, fix)];
     let clusters = match Cluster::open_all(section).await {
         Ok(clusters) => clusters,
@@ -55,7 +55,7 @@ pub async fn check(section: &Section, stored: Option<&written::Config>) -> Vec<F
 
 async fn examine(
     cluster: &Cluster,
-    stored: Option<&written::Config>,
+    stored: Option<&access::Config>,
 ) -> Result<Vec<Finding>, Failure> {
     let Cluster { connection, config, server, write_choice, .. } = cluster;
     let client = &connection.client;

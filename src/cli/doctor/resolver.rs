@@ -9,7 +9,7 @@ use crate::cli::program::quoted;
 use crate::cli::route::zones::{Route, is_harmless};
 use crate::cli::route::{Resolver, dnsmasq_lines, macos_lines, reaches, resolved_commands};
 use crate::dns::name::{self, Name};
-use crate::sources::environment::Environment;
+use crate::feed::environment::Environment;
 
 /// How many zones are looked up.
 const MAX_ZONES: usize = 8;

@@ -1,11 +1,11 @@
 //! The rights that a config needs.
 
+use crate::access;
+use crate::cluster::connection::Connection;
 use crate::sources::kubernetes::config::Config;
-use crate::sources::kubernetes::connection::Connection;
 use crate::sources::kubernetes::corefile;
 use crate::sources::kubernetes::kind::Kind;
-use crate::sources::written;
-use crate::sources::written::storage::format::KEYS_OBJECT;
+use crate::storage::format::KEYS_OBJECT;
 
 /// Verbs on one resource.
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl Right {
 pub(super) fn needed(
     config: &Config,
     connection: &Connection,
-    stored: Option<&written::Config>,
+    stored: Option<&access::Config>,
 ) -> Vec<Right> {
     let on = |kind: Kind, suffix: &str, verbs| {
         let (group, resource) = (kind.names().group, format!("{}{suffix}", kind.names().plural));

@@ -8,12 +8,12 @@ use crate::cli::program::quoted;
 use crate::cli::remote::Remote;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::feed::health::{SourceState, SourceStatus};
 use crate::forward::{RESOLV_CONF, State, UpstreamStatus};
 use crate::net;
 use crate::net::client::{Question, exchange};
 use crate::server::explain::host;
 use crate::server::status::Status;
-use crate::sources::health::{SourceState, SourceStatus};
 
 /// How many hosts that are not served are named.
 const MAX_HOSTS: usize = 20;

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::own;
 use super::steps::Steps;
+use crate::access::api_key;
 use crate::cli::api::Api;
 use crate::cli::user_files::{self, remove_with_empty_folders};
-use crate::sources::written::api_key;
 
 pub const SECRET: &str = "zonelet-api-key";
 /// Tells a key that was made here from one of the user's, which `uninstall` leaves.

@@ -2,7 +2,7 @@
 
 use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
-use crate::sources::written::model::{RecordSet, WrittenZone};
+use crate::storage::model::{RecordSet, WrittenZone};
 
 /// Puts a set into the zone, if it passes.
 pub fn put(zone: &mut WrittenZone, name: &Name, set: RecordSet) -> Result<(), String> {

@@ -13,9 +13,9 @@ use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::setting::Setting;
-use crate::sources::written::model::{Written, WrittenZone};
-use crate::sources::written::signing_key::{Role, SigningKey, SigningKeys};
-use crate::sources::written::storage::Scope;
+use crate::storage::Scope;
+use crate::storage::model::{Written, WrittenZone};
+use crate::storage::signing_key::{Role, SigningKey, SigningKeys};
 
 pub async fn route(call: &Call, method: &str, apex: Name, path: &[&str]) -> Result<Reply, Failure> {
     let (zone, _) = zone_view::find(call, &apex).await?;
@@ -129,7 +129,7 @@ async fn read_key(call: &Call) -> Result<SigningKey, Failure> {
     };
     let is_active = fields::flag(&body, "active")?.unwrap_or(false);
     let is_published = fields::flag(&body, "published")?.unwrap_or(true);
-    let private = call.service.context.tasks.blocking(move || private_key(&body)).await?.into();
+    let private = call.service.feed.tasks().blocking(move || private_key(&body)).await?.into();
     Ok(SigningKey { id: 0, flags, is_active, is_published, private })
 }
 

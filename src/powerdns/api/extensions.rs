@@ -31,7 +31,7 @@ enum EffectName {
 }
 
 pub(super) async fn route(call: &Call, method: &str, path: &[&str]) -> Result<Reply, Failure> {
-    let context = &call.service.context;
+    let context = &call.backend.context;
     let faults = || {
         context
             .service
@@ -66,7 +66,7 @@ pub(super) async fn route(call: &Call, method: &str, path: &[&str]) -> Result<Re
 /// PowerDNS's `cache/flush`, which here covers the names below the domain too.
 pub(super) fn flush_cache(call: &Call) -> Result<Reply, Failure> {
     let domain = fields::absolute_name(fields::required("domain", call.parameter("domain"))?)?;
-    let count = call.service.context.flush_cache(&domain);
+    let count = call.backend.context.flush_cache(&domain);
     Ok(Reply::Json(json!({ "count": count, "result": "Flushed cache." })))
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::reply::{Failure, Reply};
 use super::{Call, fields, zone_view, zones};
 use crate::dns::name::Name;
-use crate::sources::written::metadata::{self, NSEC3, NSEC3_NARROW};
+use crate::storage::metadata::{self, NSEC3, NSEC3_NARROW};
 
 fn shown(kind: &str, values: &[String]) -> Value {
     json!({ "kind": kind, "metadata": values, "type": "Metadata" })

@@ -22,8 +22,9 @@ mod zones;
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{ConnectInfo, Query, Request};
@@ -35,9 +36,12 @@ use serde_json::{Value, json};
 
 use self::reply::{Failure, Reply};
 use crate::dns::name::Name;
+use crate::feed::context::Context;
 use crate::setting::Setting;
-use crate::sources::written::{Service, WrittenRecords};
+use crate::sources::secondary::Followers;
+use crate::sources::written::Service;
 use crate::text::diagnostic::Printable;
+use crate::transfer::notify::Notifier;
 
 const SERVER: &str = "/api/v1/servers/localhost";
 /// Pages of any origin may call the API, since each call must bring the key itself.
@@ -50,20 +54,37 @@ const PREFLIGHT: [(HeaderName, &str); 3] = [
 const MAX_BODY: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl WrittenRecords {
-    /// The routes of the PowerDNS API, all under `/api`, for zonelet's HTTP listener
-    /// or a server of the program's own. Set an API key first. They answer 503 while zonelet is
-    /// not running.
-    pub fn powerdns_api(&self) -> Router {
-        if !self.has_api() {
-            return turned_off();
+/// The parts of a running server that the API works on.
+pub struct Backend {
+    service: Arc<Service>,
+    notifier: Arc<Notifier>,
+    followers: Arc<Followers>,
+    context: Context,
+    started: Instant,
+}
+
+impl Backend {
+    pub fn new(
+        service: &Arc<Service>,
+        notifier: &Arc<Notifier>,
+        followers: &Arc<Followers>,
+    ) -> Self {
+        Self {
+            service: service.clone(),
+            notifier: notifier.clone(),
+            followers: followers.clone(),
+            context: Context::behind(&service.feed).clone(),
+            started: Instant::now(),
         }
-        let service = self.service.clone();
-        under_api(any(async move |request| match service.load_full() {
-            Some(service) => respond(service, request).await,
-            None => (StatusCode::SERVICE_UNAVAILABLE, "starting or stopped\n").into_response(),
-        }))
     }
+}
+
+/// They answer 503 while there is no backend.
+pub fn routes(backend: Arc<ArcSwapOption<Backend>>) -> Router {
+    under_api(any(async move |request| match backend.load_full() {
+        Some(backend) => respond(backend, request).await,
+        None => (StatusCode::SERVICE_UNAVAILABLE, "starting or stopped\n").into_response(),
+    }))
 }
 
 /// What stands in for the API while it has no key.
@@ -83,6 +104,7 @@ fn under_api(handler: MethodRouter) -> Router {
 /// A request whose key was right.
 struct Call {
     service: Arc<Service>,
+    backend: Arc<Backend>,
     parameters: HashMap<String, String>,
     body: Bytes,
     accepts_json: bool,
@@ -104,7 +126,8 @@ impl Call {
     }
 }
 
-async fn respond(service: Arc<Service>, request: Request) -> Response {
+async fn respond(backend: Arc<Backend>, request: Request) -> Response {
+    let service = backend.service.clone();
     let (head, body) = request.into_parts();
     let accept = head.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let accepts_json = accept.is_some_and(|accept| accept.contains("application/json"));
@@ -119,8 +142,12 @@ async fn respond(service: Arc<Service>, request: Request) -> Response {
         check_key(&service, &head).await?;
         let parameters = Query::try_from_uri(&head.uri).map(|query| query.0).unwrap_or_default();
         let body = read_body(body).await?;
-        route(&Call { service: service.clone(), parameters, body, accepts_json }, method, path)
-            .await
+        route(
+            &Call { service: service.clone(), backend, parameters, body, accepts_json },
+            method,
+            path,
+        )
+        .await
     };
     let response = match outcome.await {
         Ok(reply) => {
@@ -159,7 +186,7 @@ fn check_address(service: &Service, head: &Parts) -> Result<(), Failure> {
 async fn check_key(service: &Service, head: &Parts) -> Result<(), Failure> {
     match (&service.keyring.load_full().api, head.headers.get("x-api-key")) {
         (Some(key), Some(offered))
-            if key.matches(offered.as_bytes(), &service.context.tasks).await =>
+            if key.matches(offered.as_bytes(), service.feed.tasks()).await =>
         {
             Ok(())
         }
@@ -186,7 +213,7 @@ async fn route(call: &Call, method: &str, path: &str) -> Result<Reply, Failure> 
         ["api", "v1"] => json!([{ "server_url": "/api/v1/servers{/server}", "api_features": [] }]),
         ["api", "v1", "servers"] => json!([server::summary()]),
         ["api", "v1", "servers", "localhost"] => server::summary(),
-        ["api", "v1", "servers", "localhost", "config"] => server::settings(&call.service),
+        ["api", "v1", "servers", "localhost", "config"] => server::settings(&call.backend),
         ["api", "v1", "servers", "localhost", "statistics"] => statistics::list(call)?,
         ["api", "v1", "servers", "localhost", "autoprimaries"] if method == "GET" => json!([]),
         ["api", "v1", "servers", "localhost", "cache", "flush"] if method == "PUT" => {

@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use crate::sources::written::storage::StorageError;
+use crate::storage::StorageError;
 
 /// Messages quote what was sent, which may be megabytes. A longer one loses its middle.
 const MAX_MESSAGE: usize = 600;

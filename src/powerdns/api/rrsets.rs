@@ -9,8 +9,8 @@ use super::{checks, fields};
 use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
-use crate::sources::written::content;
-use crate::sources::written::model::{Comment, NewSets, Record, WrittenZone};
+use crate::storage::content;
+use crate::storage::model::{Comment, NewSets, Record, WrittenZone};
 
 /// How many EXTEND entries of a PATCH, and how many PRUNE entries, may name one set. Each rewrites it.
 const MAX_EDITS_OF_A_SET: usize = 1000;

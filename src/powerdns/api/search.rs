@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 
 use super::reply::{Failure, Reply};
 use super::{Call, fields, to_id, zone_view};
-use crate::sources::written::model::WrittenZone;
+use crate::storage::model::WrittenZone;
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 10_000;
@@ -37,7 +37,7 @@ pub async fn search(call: &Call) -> Result<Reply, Failure> {
         }
         Value::from(found)
     };
-    Ok(Reply::Json(call.service.context.tasks.blocking(find).await))
+    Ok(Reply::Json(call.service.feed.tasks().blocking(find).await))
 }
 
 struct Pattern(WildMatch);

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{SERVER, zones};
-use crate::sources::written::Service;
+use super::{Backend, SERVER, zones};
 use crate::text::values::Network;
 
 /// The release of PowerDNS whose API this is closest to. Clients choose their ways by it.
@@ -23,7 +22,7 @@ pub fn summary() -> Value {
 }
 
 /// The settings with which PowerDNS would behave as zonelet does.
-pub fn settings(service: &Service) -> Value {
+pub fn settings(Backend { service, context, .. }: &Backend) -> Value {
     let config = &service.config;
     let list = |items: Vec<String>| items.join(",");
     let networks = |all: &[Network]| list(all.iter().map(|it| it.0.to_string()).collect());
@@ -31,7 +30,7 @@ pub fn settings(service: &Service) -> Value {
         [] => "0.0.0.0/0,::/0".into(),
         listed => networks(listed),
     };
-    let rotates = service.context.store.peek().zones().any(|zone| zone.settings().rotate);
+    let rotates = service.feed.served().zones().any(|zone| zone.settings().rotate);
     let settings = [
         ("allow-axfr-ips", networks(&config.allow_transfer)),
         ("allow-dnsupdate-from", networks(&config.allow_update)),
@@ -52,9 +51,9 @@ pub fn settings(service: &Service) -> Value {
         ("outgoing-axfr-expand-alias", "yes".into()),
         ("primary", "yes".into()),
         ("secondary", "yes".into()),
-        ("server-id", service.context.service.responder.identity.clone()),
+        ("server-id", context.service.responder.identity.clone()),
         ("svc-autohints", "no".into()),
-        ("version-string", service.context.service.responder.version.clone()),
+        ("version-string", context.service.responder.version.clone()),
         ("webserver", "yes".into()),
         ("webserver-allow-from", api_allow_from),
     ];

@@ -11,7 +11,7 @@ use crate::dns::wire::Rcode;
 use crate::net::queries;
 
 pub fn list(call: &Call) -> Result<Value, String> {
-    let dns = &call.service.context.service;
+    let dns = &call.backend.context.service;
     let totals = dns.totals();
     let replies = || totals.replies.iter().copied();
     let with_code = |code| replies().filter(|it| it.2 == Some(code)).map(|it| it.3).sum();
@@ -29,7 +29,7 @@ pub fn list(call: &Call) -> Result<Value, String> {
         ("udp-answers", over_udp),
         ("udp-queries", over_udp),
         ("unauth-packets", with_code(Rcode::REFUSED)),
-        ("uptime", call.service.started.elapsed().as_secs()),
+        ("uptime", call.backend.started.elapsed().as_secs()),
         ("zone-cache-size", dns.store.peek().zones().count() as u64),
     ];
     let number = |(name, it): (&str, u64)| item(name, "StatisticItem", it.to_string().into());

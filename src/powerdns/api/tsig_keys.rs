@@ -9,8 +9,8 @@ use super::reply::{Failure, Reply};
 use super::{Call, fields, to_id};
 use crate::dns::name::Name;
 use crate::dns::tsig::{Algorithm, Key};
-use crate::sources::written::model::Written;
-use crate::sources::written::storage::Scope;
+use crate::storage::Scope;
+use crate::storage::model::Written;
 
 fn shown(key: &Key, with_secret: bool) -> Value {
     json!({

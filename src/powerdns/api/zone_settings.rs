@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::reply::Failure;
 use super::{Call, fields, from_id, unsupported};
 use crate::setting::Setting;
-use crate::sources::written::metadata;
-use crate::sources::written::model::{Header, Kind};
-use crate::sources::written::storage::Scope;
+use crate::storage::model::{Header, Kind};
+use crate::storage::{Scope, metadata};
 use crate::text::values::parse_server;
 
 const MAX_ACCOUNT: usize = 255;

@@ -7,10 +7,10 @@ use super::reply::Failure;
 use super::{Call, cryptokeys, fields};
 use crate::dns::name::Name;
 use crate::setting::Setting;
-use crate::sources::written::metadata::{self, NSEC3, NSEC3_NARROW};
-use crate::sources::written::model::Written;
-use crate::sources::written::signing_key::{SigningKey, SigningKeys};
-use crate::sources::written::storage::Scope;
+use crate::storage::Scope;
+use crate::storage::metadata::{self, NSEC3, NSEC3_NARROW};
+use crate::storage::model::Written;
+use crate::storage::signing_key::{SigningKey, SigningKeys};
 
 /// What a request sets. What is `None` stays as it is.
 pub struct ZoneSigning {

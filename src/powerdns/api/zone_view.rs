@@ -12,9 +12,9 @@ use super::reply::{Failure, Reply};
 use super::{Call, SERVER, fields, to_id};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
-use crate::sources::written::model::{Origin, Record, RecordSet, WrittenZone};
-use crate::sources::written::storage::Scope;
-use crate::sources::written::{Service, metadata, seeded};
+use crate::sources::written::{Service, seeded};
+use crate::storage::model::{Origin, Record, RecordSet, WrittenZone};
+use crate::storage::{Scope, metadata};
 
 /// What was written in a zone that exists, and why it does.
 pub type Found = (Arc<WrittenZone>, Origin);
@@ -22,14 +22,14 @@ pub type Found = (Arc<WrittenZone>, Origin);
 /// A zone, with every earlier change in it.
 pub async fn find(call: &Call, apex: &Name) -> Result<Found, Failure> {
     let state = call.service.storage.latest(Some(Scope::Zone(apex.clone()))).await?;
-    let origin = state.origin(apex, &call.service.context.store.peek());
+    let origin = state.origin(apex, &call.service.feed.served());
     Ok((state.zone(apex), origin.ok_or(Failure::NOT_FOUND)?))
 }
 
 /// Likewise all zones.
 pub async fn all(call: &Call) -> Result<Vec<Found>, Failure> {
     let state = call.service.storage.latest(None).await?;
-    let snapshot = call.service.context.store.snapshot();
+    let snapshot = call.service.feed.served();
     let apexes =
         BTreeSet::from_iter(snapshot.zones().map(|it| it.apex()).chain(state.zones.keys()));
     let found = |apex| Some((state.zone(apex), state.origin(apex, &snapshot)?));
@@ -51,7 +51,7 @@ pub fn short_address(address: &SocketAddr) -> String {
 
 fn summary(call: &Call, zone: &WrittenZone) -> Value {
     let (apex, id) = (&zone.apex, to_id(&zone.apex));
-    let served = call.service.context.store.peek().zone(apex.wire()).cloned();
+    let served = call.service.feed.served().zone(apex.wire()).cloned();
     let own = served.as_ref().filter(|it| !it.is_generated()).and_then(|it| it.own_serial());
     let edited = served.and_then(|it| it.serial()).unwrap_or(0);
     json!({
@@ -62,8 +62,8 @@ fn summary(call: &Call, zone: &WrittenZone) -> Value {
         "account": zone.header.account,
         "serial": own.unwrap_or(edited),
         "edited_serial": edited,
-        "notified_serial": call.service.notifier.notified_serial(apex),
-        "last_check": call.service.followers.checked_at(zone),
+        "notified_serial": call.backend.notifier.notified_serial(apex),
+        "last_check": call.backend.followers.checked_at(zone),
         "masters": Vec::from_iter(zone.header.following.primaries.iter().map(short_address)),
         "dnssec": call.service.storage.served().signing_keys_of(apex).are_active(),
         "catalog": "",
@@ -131,7 +131,7 @@ pub async fn whole(
         text.pop();
         format!("{text},\"rrsets\":[{}]}}", sets.join(","))
     };
-    Ok(Reply::Document(status, call.service.context.tasks.blocking(write).await))
+    Ok(Reply::Document(status, call.service.feed.tasks().blocking(write).await))
 }
 
 fn rrset(name: &Name, set: &RecordSet) -> String {
@@ -156,6 +156,6 @@ pub async fn export(call: &Call, apex: Name) -> Result<Reply, Failure> {
         });
         records.collect::<String>()
     };
-    let text = call.service.context.tasks.blocking(write).await;
+    let text = call.service.feed.tasks().blocking(write).await;
     Ok(if call.accepts_json { Reply::Json(json!({ "zone": text })) } else { Reply::Text(text) })
 }

@@ -14,11 +14,11 @@ use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
-use crate::sources::written::model::{Kind, NewSets, Origin, Record, Written, WrittenZone};
-use crate::sources::written::storage::Scope;
-use crate::sources::written::{content, metadata, seeded};
-use crate::sources::zonefile;
+use crate::sources::written::seeded;
+use crate::storage::model::{Kind, NewSets, Origin, Record, Written, WrittenZone};
+use crate::storage::{Scope, content, metadata};
 use crate::text::diagnostic::one_line;
+use crate::zonefile;
 
 /// PowerDNS's defaults, which clients have come to expect.
 pub const DEFAULT_SOA: &str =
@@ -34,9 +34,9 @@ pub async fn change<T: Send + 'static>(
     apex: Name,
     edit: impl Fn(&mut WrittenZone, Origin) -> Result<T, Failure> + Send + Sync + 'static,
 ) -> Result<T, Failure> {
-    let (store, scope) = (call.service.context.store.clone(), Scope::Zone(apex.clone()));
+    let (feed, scope) = (call.service.feed.clone(), Scope::Zone(apex.clone()));
     let edit = move |state: &mut Written| {
-        let origin = state.origin(&apex, &store.peek()).ok_or(Failure::NOT_FOUND)?;
+        let origin = state.origin(&apex, &feed.served()).ok_or(Failure::NOT_FOUND)?;
         state.edit_zone(&apex, |zone| edit(zone, origin))
     };
     call.service.storage.change(scope, edit).await
@@ -60,9 +60,9 @@ pub async fn create(call: &Call) -> Result<Reply, Failure> {
     let is_secondary = settings.kind == Some(Kind::Slave);
     let sets = first_sets(&apex, &whole, is_secondary)?;
     let (signing, name) = (ZoneSigning::read(call, &apex, body).await?, apex.clone());
-    let (store, scope) = (call.service.context.store.clone(), Scope::Zone(apex.clone()));
+    let (feed, scope) = (call.service.feed.clone(), Scope::Zone(apex.clone()));
     let edit = move |state: &mut Written| {
-        if state.origin(&apex, &store.peek()).is_some() {
+        if state.origin(&apex, &feed.served()).is_some() {
             return Err(Failure::plain(StatusCode::CONFLICT));
         }
         // Records that were written while the config named this zone are taken over.
@@ -200,7 +200,7 @@ pub async fn retrieve(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let (zone, origin) = find(call, &apex).await?;
     let primary = zone.header.following.primaries.first().filter(|_| origin == Origin::Secondary);
     let primary = primary.ok_or_else(|| format!("{apex} is no secondary zone with masters"))?;
-    call.service.followers.retrieve(&apex);
+    call.backend.followers.retrieve(&apex);
     let primary = zone_view::short_address(primary);
     let result = format!("Added retrieval request for '{apex}' from primary {primary}");
     Ok(Reply::Json(json!({ "result": result })))
@@ -208,10 +208,8 @@ pub async fn retrieve(call: &Call, apex: Name) -> Result<Reply, Failure> {
 
 pub async fn notify(call: &Call, apex: Name) -> Result<Reply, Failure> {
     find(call, &apex).await?;
-    if let Some(serial) =
-        call.service.context.store.peek().zone(apex.wire()).and_then(|z| z.serial())
-    {
-        call.service.notifier.force(&apex, serial);
+    if let Some(serial) = call.service.feed.served().zone(apex.wire()).and_then(|z| z.serial()) {
+        call.backend.notifier.force(&apex, serial);
     }
     Ok(Reply::Json(json!({ "result": "Notification queued" })))
 }

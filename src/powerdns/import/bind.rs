@@ -4,15 +4,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::installation::{Installation, RawZone, ZoneFile};
+use crate::access::bind_syntax::{self, Statement};
 use crate::authority::store::Table;
 use crate::dns::name::{Name, Text};
 use crate::dns::rdata;
-use crate::sources::written::bind_syntax::{self, Statement};
-use crate::sources::written::metadata::ALSO_NOTIFY;
-use crate::sources::written::model::Kind;
-use crate::sources::zonefile;
-use crate::text;
+use crate::storage::metadata::ALSO_NOTIFY;
+use crate::storage::model::Kind;
 use crate::text::diagnostic::{Diagnostic, one_line};
+use crate::{text, zonefile};
 
 /// Counts every file, so that it also ends a loop of includes.
 const MAX_INCLUDES: usize = 10_000;

@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
+use crate::authority::store::StoredZone;
 use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::tsig;
-use crate::sources::written::content;
-use crate::sources::written::model::{
-    Comment, Header, Kind, NewSets, Record, Written, WrittenZone,
-};
-use crate::sources::written::signing_key::SigningKey;
-use crate::sources::written::storage::format::read_name;
+use crate::storage::content;
+use crate::storage::format::read_name;
+use crate::storage::model::{Comment, Header, Kind, NewSets, Record, Written, WrittenZone};
+use crate::storage::signing_key::SigningKey;
 use crate::text::values::parse_server;
 
 /// A zone of the BIND backend.

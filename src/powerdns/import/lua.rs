@@ -9,8 +9,8 @@ use super::installation::{Installation, RawRecord};
 use crate::authority::synthesis::{Reverse, Synthesis};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
-use crate::sources::written::model::WrittenZone;
-use crate::sources::written::storage::format::read_name;
+use crate::storage::format::read_name;
+use crate::storage::model::WrittenZone;
 
 /// A `[[zone]]` table with `synthesize = true`.
 pub struct Synthesizing {

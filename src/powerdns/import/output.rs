@@ -13,8 +13,8 @@ use super::translate::Translated;
 use crate::authority::synthesis::default_zones;
 use crate::dns::name::Name;
 use crate::powerdns::api::to_id;
-use crate::sources::written::storage::layers::Stack;
-use crate::sources::written::storage::{self, format};
+use crate::storage::layers::Stack;
+use crate::storage::{self, format};
 use crate::text::diagnostic::Printable;
 
 /// Writes everything, and returns the report for the user.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::installation::{Installation, RawKey, RawRecord, RawZone};
 use super::pdns_conf::Settings;
-use crate::sources::written::model::Comment;
+use crate::storage::model::Comment;
 
 const MAX_RESPONSE: u64 = 512 << 20;
 const TIMEOUT: Duration = Duration::from_secs(120);

@@ -9,8 +9,8 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::installation::{Installation, RawKey, RawRecord, RawZone};
 use crate::dns::name::Name;
-use crate::sources::written::model::{Comment, Kind};
-use crate::sources::written::storage::format::read_name;
+use crate::storage::format::read_name;
+use crate::storage::model::{Comment, Kind};
 
 /// Reads a gsqlite3 database.
 pub fn read(path: &Path, installation: &mut Installation) -> anyhow::Result<()> {

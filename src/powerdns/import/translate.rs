@@ -11,8 +11,8 @@ use super::installation::Installation;
 use super::lua::{self, Synthesizing};
 use super::pdns_conf::Settings;
 use crate::dns::name::Name;
-use crate::sources::written::metadata::{ALLOW_UPDATE_FROM, SERIAL_EDIT, UPDATE_KEYS};
-use crate::sources::written::model::{Kind, Written, WrittenZone};
+use crate::storage::metadata::{ALLOW_UPDATE_FROM, SERIAL_EDIT, UPDATE_KEYS};
+use crate::storage::model::{Kind, Written, WrittenZone};
 use crate::text::values::{parse_network, parse_server};
 
 const LOOPBACK: &str = "127.0.0.0/8,::1";

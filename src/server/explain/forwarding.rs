@@ -6,9 +6,9 @@ use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::{EDNS_UDP_SIZE, flag, query_packet};
+use crate::feed::context::Context;
 use crate::forward::{Age, Inspection, Resolution, Route, UpstreamStatus};
 use crate::setting::Setting;
-use crate::sources::context::Context;
 
 /// Why and where a query goes, and a hint on what is known of its answer. `None` if the query of
 /// a client that may have recursion would not be forwarded.

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use crate::authority::store::{Decision, Outcome, OwnerKind, Rule, Snapshot};
 use crate::authority::synthesis::{Form, Spelling, Synthesis};
 use crate::dns::name::{self, Name, redirected};
+use crate::feed::context::Context;
+use crate::feed::health::{Problem, SourceState, SourceStatus};
 use crate::setting::Setting;
-use crate::sources::context::Context;
-use crate::sources::health::{Problem, SourceState, SourceStatus};
 
 /// How many hints of one sort are given.
 const MAX_ALIKE: usize = 3;
@@ -16,7 +16,8 @@ const MAX_ALIKE: usize = 3;
 pub(super) fn unread_zone_files(sources: &[SourceStatus], snapshot: &Snapshot) -> Vec<String> {
     let served = snapshot.zones().filter_map(|zone| zone.file()?.files().first());
     let mut seen = BTreeSet::from_iter(served);
-    let of_zones = sources.iter().filter(|source| source.name == SourceStatus::ZONE_FILES);
+    let of_zones =
+        sources.iter().filter(|source| source.name.starts_with(SourceStatus::ZONE_FILES));
     let unread = of_zones.flat_map(errors).filter(|error| seen.insert(&error.file));
     unread.take(MAX_ALIKE).map(|error| error.text.clone()).collect()
 }
@@ -82,8 +83,8 @@ pub(super) fn missing(
     outcome: Outcome<'_>,
 ) -> Vec<String> {
     let (zone, mut hints) = (outcome.zone, Vec::new());
-    if snapshot.is_loading(name.wire()) {
-        hints.push("sources are still loading, so negative answers are SERVFAIL for now".into());
+    for source in snapshot.unread_sources(name.wire()).take(MAX_ALIKE) {
+        hints.push(format!("{source} has not been read, so negative answers are SERVFAIL for now"));
     }
     for source in failing(sources).take(MAX_ALIKE) {
         hints.push(format!("the source {} is failing: {}", source.name, source.detail));

@@ -17,8 +17,8 @@ use crate::authority::store::{
 use crate::authority::synthesis::Form;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::feed::context::Context;
 use crate::setting::Setting;
-use crate::sources::context::Context;
 use crate::text::diagnostic::Printable;
 
 /// An answer, and how it came about.

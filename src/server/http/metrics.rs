@@ -13,10 +13,10 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
+use crate::feed::context::Context;
+use crate::feed::health::{Health, SourceState};
 use crate::forward::{Cache, Forwarder, State, UpstreamStatus};
 use crate::net::{LATENCY_BUCKETS, Service};
-use crate::sources::context::Context;
-use crate::sources::health::{Health, SourceState};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -23,10 +23,10 @@ use super::status::{Monitor, Status};
 use crate::dns::name::Name;
 use crate::dns::question;
 use crate::error::Error;
+use crate::feed::context::Context;
+use crate::feed::parse_name;
 use crate::net;
 use crate::setting::Setting;
-use crate::sources::context::Context;
-use crate::sources::parse_name;
 
 /// An HTTP listener with `/healthz`, `/readyz`, `/metrics` and the status page, for
 /// [`Builder::http`](crate::Builder::http).

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::reload::{Files, Listing, Parsed, Reloader};
-use crate::authority::store::Store;
 use crate::error::SourceError;
-use crate::sources::{Feed, Scope, Source};
+use crate::feed::{Feed, Scope, Source};
 use crate::text::diagnostic::Diagnostic;
 
 /// A value that is read from some files as a whole, and then put to use.
@@ -18,7 +17,7 @@ pub trait ConfigFiles: Send + Sync + 'static {
 
     fn paths(&self) -> Vec<PathBuf>;
     fn read(&self) -> Result<Self::Value, Diagnostic>;
-    fn apply(&mut self, value: Self::Value, store: &Store);
+    fn apply(&mut self, value: Self::Value, feed: &Feed);
 }
 
 /// A source that claims nothing, and keeps a [`ConfigFiles`] current.
@@ -45,7 +44,7 @@ impl<S: ConfigFiles> Source for ConfigSource<S> {
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let setting = self.unread.take().ok_or("started twice")?;
-        let files = Watched { setting, store: feed.context.store.clone(), has_loaded: false };
+        let files = Watched { setting, feed: feed.clone(), has_loaded: false };
         let (reloader, errors) = Reloader::start(files, feed).await;
         errors.into_iter().next().map_or(Ok(()), Err)?;
         self.reloader = Some(reloader);
@@ -59,7 +58,7 @@ impl<S: ConfigFiles> Source for ConfigSource<S> {
 
 struct Watched<S> {
     setting: S,
-    store: Store,
+    feed: Feed,
     has_loaded: bool,
 }
 
@@ -88,7 +87,7 @@ impl<S: ConfigFiles> Files for Watched<S> {
 
     fn serve(&mut self, changes: Vec<(PathBuf, Option<S::Value>)>) {
         for value in changes.into_iter().filter_map(|(_, value)| value) {
-            self.setting.apply(value, &self.store);
+            self.setting.apply(value, &self.feed);
             self.has_loaded = true;
         }
     }

@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::authority::store::{Hosts, HostsBuilder};
 use crate::dns::name::{self, reverse_name};
 use crate::dns::record_type::RecordType;
-use crate::sources::claim::DEFAULT_TTL;
+use crate::feed::claim::DEFAULT_TTL;
 use crate::text::diagnostic::Diagnostic;
 
 const MAX_SIZE: u64 = 128 << 20;

@@ -7,9 +7,9 @@ use std::{fmt, io};
 
 use super::hosts;
 use super::reload::{Files, Listing, Parsed, Reloader};
-use crate::authority::store::{self, FlawKind, Hosts, Owner, OwnerKind, Store};
+use crate::authority::store::{self, FlawKind, Hosts, Owner, OwnerKind};
 use crate::error::{Error, SourceError};
-use crate::sources::{Claim, Feed, Source};
+use crate::feed::{Claim, Feed, Source};
 use crate::text::diagnostic::Diagnostic;
 
 const NAME: &str = "records";
@@ -36,7 +36,7 @@ impl LocalRecords {
     pub fn record(mut self, line: &str) -> Result<Self, Error> {
         let owner = Owner::new(OwnerKind::Record, format!("'{}'", line.trim()));
         let claims = Claim::from_line(line)?.into_iter().map(|claim| claim.0);
-        self.records.push((owner.fed_by(&NAME.into()), claims.collect()));
+        self.records.push((owner, claims.collect()));
         Ok(self)
     }
 
@@ -47,10 +47,10 @@ impl LocalRecords {
         self
     }
 
-    pub(crate) fn files(&self, store: &Store) -> LocalFiles {
+    pub(crate) fn files(&self, feed: &Feed) -> LocalFiles {
         let (paths, records) = (self.hosts_files.clone(), self.records.clone());
         LocalFiles {
-            store: store.clone(),
+            feed: feed.clone(),
             paths,
             records,
             folders: BTreeSet::new(),
@@ -65,11 +65,15 @@ impl Source for LocalRecords {
         NAME
     }
 
+    fn is_numbered(&self) -> bool {
+        true
+    }
+
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         for path in &self.hosts_files {
             path.metadata().map_err(|why| unreadable(path, &why))?;
         }
-        self.reloader = Some(Reloader::start(self.files(&feed.context.store), feed).await.0);
+        self.reloader = Some(Reloader::start(self.files(feed), feed).await.0);
         Ok(())
     }
 
@@ -91,7 +95,7 @@ fn unreadable(path: &Path, why: &io::Error) -> Diagnostic {
 }
 
 pub struct LocalFiles {
-    store: Store,
+    feed: Feed,
     paths: Vec<PathBuf>,
     records: Owners,
     /// The given paths that have been folders, which they remain while they are away.
@@ -140,17 +144,16 @@ impl Files for LocalFiles {
     fn serve(&mut self, changes: Vec<(PathBuf, Option<Hosts>)>) {
         for (path, hosts) in changes {
             let owner = Owner::new(OwnerKind::HostsFile, path.display().to_string());
-            let owner = owner.fed_by(&NAME.into());
             match hosts {
                 Some(hosts) => self.hosts.insert(owner, hosts.into()),
                 None => self.hosts.remove(&owner),
             };
         }
-        let flaws = self.store.change(|writer| {
+        let flaws = self.feed.change(|batch| {
             for (owner, claims) in &self.records {
-                writer.set(owner.clone(), claims.clone().into());
+                batch.set_claims(owner.clone(), claims.clone().into());
             }
-            writer.set_overrides(self.hosts.clone())
+            batch.set_hosts(&self.hosts)
         });
         self.conflicts = flaws.into_iter().filter_map(describe).collect();
     }

@@ -13,8 +13,8 @@ pub use super::tracked::Parsed;
 use super::tracked::{DOUBT, Tracked};
 use super::watch::Watcher;
 use crate::error::SourceError;
-use crate::sources::Feed;
-use crate::sources::health::{Problem, Reporter};
+use crate::feed::health::{Problem, Reporter};
+use crate::feed::{ChangedZones, Feed};
 use crate::text::diagnostic::Diagnostic;
 
 /// An error may have a cause outside the file, such as a lack of descriptors. So the file is read
@@ -34,6 +34,9 @@ pub trait Files: Send + Sync + 'static {
     /// `/etc/resolv.conf` is, changes without a word to its folder.
     const IS_POLLED: bool = false;
 
+    /// Whether what the files claim depends on which zones there are.
+    const FOLLOWS_ZONES: bool = false;
+
     /// Whether a change to this entry of a listed folder matters.
     fn matters(_entry: &Path) -> bool {
         false
@@ -50,6 +53,9 @@ pub trait Files: Send + Sync + 'static {
 
     /// Serves new contents in one step. `None` stands for a file that is gone.
     fn serve(&mut self, changes: Vec<(Self::File, Option<Self::Content>)>);
+
+    /// Under [`Self::FOLLOWS_ZONES`], serves the same contents for zones that have changed.
+    fn renew(&mut self) {}
 
     /// What is wrong between the files, rather than in one.
     fn conflicts(&self) -> Vec<Diagnostic> {
@@ -106,43 +112,49 @@ impl<F> Default for Listing<F> {
 }
 
 /// Keeps some [`Files`] served as they are on disk.
-pub struct Reloader<F: Files>(Arc<Mutex<Loop<F>>>);
+pub struct Reloader<F: Files> {
+    state: Arc<Mutex<Loop<F>>>,
+    zones: ChangedZones,
+}
 
 impl<F: Files> Reloader<F> {
     /// Reads and serves the files for the first time. Returns what is wrong with them.
     pub async fn start(files: F, feed: &Feed) -> (Self, Vec<Diagnostic>) {
-        let health = feed.health.clone();
+        let (health, zones) = (feed.health.clone(), feed.zone_changes());
         let load = move || {
             let mut this = Loop::new(files);
             this.load();
             let diagnostics = this.diagnostics();
             health.loaded_files(this.problems());
-            (Self(Arc::new(Mutex::new(this))), diagnostics)
+            (Self { state: Arc::new(Mutex::new(this)), zones }, diagnostics)
         };
-        feed.context.tasks.blocking(load).await
+        feed.tasks().blocking(load).await
     }
 
     /// Follows the files until it is dropped.
     pub async fn run(&self, feed: &Feed) -> Result<(), SourceError> {
-        let Feed { context, health, .. } = feed;
-        let mut requests = context.reload.subscribe();
-        let mut this = self.0.clone().lock_owned().await;
-        let mut was_ready = context.health.is_ready();
-        let mut is_requested = false;
+        let mut requests = feed.reload_requests();
+        let mut this = self.state.clone().lock_owned().await;
+        let mut was_ready = feed.is_server_ready();
+        let (mut is_requested, mut has_new_zones) = (false, false);
         loop {
-            let health = health.clone();
+            let health = feed.health.clone();
             let round = move || {
+                if has_new_zones {
+                    this.files.renew();
+                }
                 this.round(is_requested, &health);
                 this
             };
-            this = context.tasks.blocking(round).await;
+            this = feed.tasks().blocking(round).await;
             let next_look = this.next_look();
-            is_requested = false;
+            (is_requested, has_new_zones) = (false, false);
             tokio::select! {
                 _ = requests.changed() => is_requested = true,
+                _ = self.zones.next(), if F::FOLLOWS_ZONES => has_new_zones = true,
                 () = this.watcher.changed(next_look) => {}
                 // What becomes of a file's claims is known only when all sources have loaded.
-                () = context.health.ready(), if !was_ready => was_ready = true,
+                () = feed.server_ready(), if !was_ready => was_ready = true,
             }
         }
     }

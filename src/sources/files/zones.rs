@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use super::reload::{Files, Listing, Parsed, Reloader};
 use super::zone_file::ZoneFile;
-use crate::authority::store::{Store, Table};
+use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 use crate::error::{Error, SourceError};
-use crate::sources::health::SourceStatus;
-use crate::sources::{Feed, Scope, Source, parse_name, zonefile};
+use crate::feed::health::SourceStatus;
+use crate::feed::{Feed, Scope, Source, parse_name};
 use crate::text::diagnostic::{Diagnostic, Printable};
 use crate::text::mistaken;
+use crate::zonefile;
 
 /// Serves master files, and reads them again when they change. An error in one stops the server
 /// from starting; later, the file keeps its last good version.
@@ -39,10 +40,10 @@ impl ZoneFiles {
         Self { given, reloader: None }
     }
 
-    pub(crate) fn files(&self, store: &Store) -> ZoneFileSet {
+    pub(crate) fn files(&self, feed: &Feed) -> ZoneFileSet {
         let (folders, tables, served, conflicts) = Default::default();
         ZoneFileSet {
-            store: store.clone(),
+            feed: feed.clone(),
             given: self.given.clone(),
             folders,
             tables,
@@ -57,13 +58,17 @@ impl Source for ZoneFiles {
         SourceStatus::ZONE_FILES
     }
 
+    fn is_numbered(&self) -> bool {
+        true
+    }
+
     fn scope(&self) -> Scope {
         Scope::Anywhere
     }
 
     /// Until a file is read its zone is unknown, and would be refused or forwarded.
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
-        let (reloader, found) = Reloader::start(self.files(&feed.context.store), feed).await;
+        let (reloader, found) = Reloader::start(self.files(feed), feed).await;
         if found.iter().any(Diagnostic::is_error) {
             let lines: Vec<_> = found.iter().map(Diagnostic::to_string).collect();
             return Err(format!("the zone files cannot be served:\n{}", lines.join("\n")).into());
@@ -86,7 +91,7 @@ impl fmt::Debug for ZoneFiles {
 type Served = BTreeMap<Name, (ZoneFile, Arc<Table>)>;
 
 pub struct ZoneFileSet {
-    store: Store,
+    feed: Feed,
     given: Vec<ZoneFile>,
     /// The given paths that have been folders, which they remain while they are away.
     folders: BTreeSet<PathBuf>,
@@ -155,9 +160,9 @@ impl Files for ZoneFileSet {
         let new: Vec<_> = elected.iter().filter(|(apex, (_, table))| is_new(apex, table)).collect();
         let ended: Vec<_> =
             self.served.iter().filter(|(apex, _)| !elected.contains_key(*apex)).collect();
-        self.store.change(|writer| {
-            new.iter().for_each(|(_, (_, table))| writer.set_file(table.clone()));
-            ended.iter().for_each(|(apex, _)| writer.remove_file(apex));
+        self.feed.change(|batch| {
+            new.iter().for_each(|(_, (_, table))| batch.set_file(table.clone()));
+            ended.iter().for_each(|(apex, _)| batch.remove_file(apex));
         });
         for (apex, (file, table)) in new {
             let (path, records, serial) =
@@ -173,7 +178,14 @@ impl Files for ZoneFileSet {
     }
 
     fn conflicts(&self) -> Vec<Diagnostic> {
-        self.conflicts.clone()
+        let snapshot = self.feed.served();
+        let replaced = self.served.iter().filter_map(|(apex, (file, table))| {
+            let other = snapshot.zone(apex.wire())?.file()?.files().first()?;
+            let why = || format!("the zone {} is served from {other} instead", apex.host());
+            (table.files().first() != Some(other))
+                .then(|| Diagnostic::warning(file.path.display(), why()))
+        });
+        self.conflicts.iter().cloned().chain(replaced).collect()
     }
 }
 

@@ -11,7 +11,8 @@ use super::object::Object;
 use super::stand_ins::{Probes, StandIns};
 use super::verdicts::Verdicts;
 use super::warning::Warning;
-use crate::authority::store::{Claims, Decision, Owner, OwnerKind, Snapshot, Store};
+use crate::authority::store::{Claims, Decision, Owner, OwnerKind, Snapshot};
+use crate::feed::Feed;
 
 /// The objects of one kind in one namespace or all: what one watch delivers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,32 +37,31 @@ impl Watched {
 
 pub struct Catalog {
     pub config: Arc<Config>,
-    pub store: Store,
+    pub feed: Feed,
     pub index: Index,
     pub stand_ins: StandIns,
     verdicts: Verdicts,
-    source: Arc<str>,
     owner_kind: fn(Kind) -> OwnerKind,
     /// What has been listed and has not failed since.
     current: BTreeSet<Watched>,
 }
 
 impl Catalog {
-    pub fn new(
-        config: Arc<Config>,
-        store: Store,
-        source: Arc<str>,
-        owner_kind: fn(Kind) -> OwnerKind,
-    ) -> Self {
+    pub fn new(config: Arc<Config>, feed: &Feed, owner_kind: fn(Kind) -> OwnerKind) -> Self {
         let (index, current) = (Index::new(&config), BTreeSet::new());
-        let verdicts = Verdicts::new(store.clone());
+        let verdicts = Verdicts::new(feed.clone());
         let stand_ins = StandIns::new(&config, &index, Probes::new());
-        Self { config, store, index, stand_ins, verdicts, source, owner_kind, current }
+        Self { config, feed: feed.clone(), index, stand_ins, verdicts, owner_kind, current }
     }
 
     fn owner(&self, key: &Key) -> Owner {
         let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
-        Owner { namespace, name, kind: (self.owner_kind)(key.kind), source: self.source.clone() }
+        Owner {
+            namespace,
+            name,
+            kind: (self.owner_kind)(key.kind),
+            source: self.feed.source.clone(),
+        }
     }
 
     /// Whether the absence of an object of this kind and namespace can be trusted.
@@ -100,6 +100,11 @@ impl Catalog {
         self.publish(touched)
     }
 
+    /// Works all claims out anew, for zones that have changed. Returns the objects.
+    pub fn renew(&self) -> BTreeSet<Key> {
+        self.publish(self.index.objects().map(|object| object.key.clone()).collect())
+    }
+
     /// Returns the objects that this bears on.
     pub fn set_probes(&mut self, probes: &Probes) -> BTreeSet<Key> {
         let mut touched = BTreeSet::new();
@@ -116,13 +121,13 @@ impl Catalog {
     }
 
     fn publish(&self, touched: BTreeSet<Key>) -> BTreeSet<Key> {
-        let snapshot = self.store.snapshot();
+        let snapshot = self.feed.served();
         let read = |object| self.read(object, &snapshot);
-        self.store.change(|writer| {
+        self.feed.change(|batch| {
             for key in &touched {
                 match self.index.get(key).map(read) {
-                    Some((claims, _)) => writer.set(self.owner(key), claims),
-                    None => writer.remove(&self.owner(key)),
+                    Some((claims, _)) => batch.set_claims(self.owner(key), claims),
+                    None => batch.withdraw(self.owner(key)),
                 }
             }
         });
@@ -135,7 +140,7 @@ impl Catalog {
 
     /// The fate of an object's claims; and as warnings, its invalid values and what is not served.
     pub fn assess(&self, object: &Object) -> (Vec<Decision>, Vec<Warning>) {
-        let (claims, invalid) = self.read(object, &self.store.snapshot());
+        let (claims, invalid) = self.read(object, &self.feed.served());
         let decisions = self.verdicts.on(&self.owner(&object.key), &claims);
         let warnings = Warning::list(invalid, &decisions);
         (decisions, warnings)

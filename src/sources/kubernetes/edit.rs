@@ -3,9 +3,9 @@
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
-use super::api::{self, Failure};
 use super::kind::Key;
 use super::object::{MANAGER, Object};
+use crate::cluster::api::{self, Failure};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -43,7 +43,8 @@ impl Step {
         key: &Key,
         version: Option<&str>,
     ) -> Result<Option<String>, Failure> {
-        let (objects, name) = (api::objects(client, key.kind, Some(&key.namespace)), &key.name);
+        let (objects, name) =
+            (super::resources::objects(client, key.kind, Some(&key.namespace)), &key.name);
         let guarded = |mut body: Value| {
             if let Some(version) = version {
                 body["metadata"]["resourceVersion"] = version.into();

@@ -6,23 +6,20 @@
 //! ```
 #![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "parts serve only doctor or cleanup"))]
 
-pub mod api;
 mod catalog;
 mod claims;
 pub mod config;
-pub mod connection;
 pub mod control;
 pub(crate) mod corefile;
 pub mod edit;
 pub mod entry;
 mod index;
 pub mod kind;
-pub mod locality;
 mod manifests;
 pub mod object;
 mod probe;
 mod queue;
-pub mod reflector;
+pub mod resources;
 pub mod selector;
 mod source;
 mod stand_ins;

@@ -8,13 +8,13 @@ use tracing::{Instrument, Span};
 
 use super::catalog::Catalog;
 use super::config::Config;
-use super::connection::Connection;
 use super::control::Controllers;
 use super::view::View;
 use super::{probe, watch};
 use crate::authority::store::{Owner, OwnerKind};
+use crate::cluster::connection::Connection;
 use crate::error::SourceError;
-use crate::sources::{Feed, Source};
+use crate::feed::{Feed, Source};
 
 /// Serves the names that a cluster's objects declare. The replica that holds the Lease, in the
 /// client's default namespace, also writes `DNSRecord` status, mirrors and Events.
@@ -64,9 +64,8 @@ impl Source for Kubernetes {
     }
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
-        let (config, store) = (self.config.clone(), feed.context.store.clone());
-        let catalog = Catalog::new(config, store, feed.source.clone(), OwnerKind::Object);
-        let controllers = Controllers::new(&self.connection, &self.config, &feed.context);
+        let catalog = Catalog::new(self.config.clone(), feed, OwnerKind::Object);
+        let controllers = Controllers::new(&self.connection, &self.config, feed);
         self.started = Some((Arc::new(Mutex::new(catalog)), controllers));
         Ok(())
     }
@@ -78,6 +77,7 @@ impl Source for Kubernetes {
         let span =
             cluster.as_deref().map_or(Span::none(), |name| tracing::error_span!("cluster", name));
         let view = Arc::new(View::new(client, config, catalog.clone(), cluster, feed));
+        view.spawn(view.clone().follow_zones(feed.zone_changes()));
         if watch::start_needed(&view, &feed.health).instrument(span.clone()).await == 0 {
             feed.loaded();
         }

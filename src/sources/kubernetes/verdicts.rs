@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
-use crate::authority::store::{Claims, Decision, Owner, Store, Subscription};
+use crate::authority::store::{Claims, Decision, Owner, Subscription};
 use crate::dns::name::Name;
+use crate::feed::Feed;
 
 /// With fewer claims on a name, asking again is as cheap as keeping the answer.
 const CROWD: usize = 16;
@@ -19,7 +20,7 @@ const CROWD: usize = 16;
 type ByOwner = HashMap<Owner, Vec<Decision>>;
 
 pub struct Verdicts {
-    store: Store,
+    feed: Feed,
     /// Counts the store's changes that bear on some owner.
     changes: Arc<AtomicU64>,
     /// The crowded names, as of that count.
@@ -28,13 +29,13 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn new(store: Store) -> Self {
+    pub fn new(feed: Feed) -> Self {
         let changes = Arc::new(AtomicU64::new(0));
         let counter = changes.clone();
-        let _subscription = store.subscribe(move |change| {
+        let _subscription = feed.subscribe(move |change| {
             counter.fetch_add((!change.owners.is_empty()).into(), Ordering::SeqCst);
         });
-        Self { store, changes, kept: Mutex::default(), _subscription }
+        Self { feed, changes, kept: Mutex::default(), _subscription }
     }
 
     /// The fate of `claims`, which `owner` has in the store.
@@ -47,7 +48,7 @@ impl Verdicts {
         let mut decisions = Vec::new();
         for name in BTreeSet::from_iter(claims.sets.iter().map(|claim| &claim.name)) {
             if !crowded.contains_key(name) {
-                let all = self.store.decisions_on(name);
+                let all = self.feed.decisions_on(name);
                 if all.len() < CROWD {
                     decisions.extend(all.into_iter().filter(|decision| decision.owner == *owner));
                     continue;

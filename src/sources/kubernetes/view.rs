@@ -1,6 +1,7 @@
 //! The cluster as this replica sees it: what the watchers fill and the controllers read.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 use tracing::{Instrument, Span};
@@ -11,8 +12,11 @@ use super::kind::Key;
 use super::object::Object;
 use super::queue::Queue;
 use crate::authority::store::Subscription;
-use crate::sources::Feed;
+use crate::feed::{ChangedZones, Feed};
 use crate::tasks::Tasks;
+
+/// Zones that come faster than this share a pass over all objects.
+const ZONE_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct View {
     pub client: kube::Client,
@@ -41,10 +45,10 @@ impl View {
     ) -> Self {
         let queue = Arc::new(Queue::default());
         let (affected, source) = (queue.clone(), feed.source.clone());
-        let _subscription = feed.context.store.subscribe(move |change| {
+        let _subscription = feed.subscribe(move |change| {
             affected.add(change.owners.iter().filter_map(|owner| Key::of_owner(owner, &source)));
         });
-        let (tasks, changed) = (feed.context.tasks.clone(), watch::Sender::new(()));
+        let (tasks, changed) = (feed.tasks().clone(), watch::Sender::new(()));
         let unwatched = Mutex::new(Watched::all(&config));
         Self { client, config, catalog, queue, changed, cluster, unwatched, tasks, _subscription }
     }
@@ -72,6 +76,16 @@ impl View {
         // Controllers may have been waiting for this list, whatever it holds.
         self.review(&*self.tasks.blocking(replace).await);
         self.changed.send_replace(());
+    }
+
+    /// What an object claims can depend on which zones there are.
+    pub async fn follow_zones(self: Arc<Self>, changes: ChangedZones) {
+        loop {
+            changes.next().await;
+            let catalog = self.catalog.clone().lock_owned().await;
+            self.queue.add(self.tasks.blocking(move || catalog.renew()).await);
+            tokio::time::sleep(ZONE_PAUSE).await;
+        }
     }
 
     /// Has the controllers look at every object.

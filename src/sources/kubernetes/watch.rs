@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use kube::runtime::watcher::{self, Event};
 
-use super::api::{self, FORBIDDEN, Failure, NOT_FOUND};
 use super::catalog::Watched;
 use super::kind::{Kind, Names};
 use super::object::{EndpointSlice, Object, RawObject};
-use super::reflector::{Cache, Reflector};
 use super::view::View;
-use crate::sources::health::Reporter;
+use crate::cluster::api::{FORBIDDEN, Failure, NOT_FOUND};
+use crate::cluster::reflector::{Cache, Reflector};
+use crate::feed::health::Reporter;
 
 struct Watcher {
     view: Arc<View>,
@@ -50,7 +50,7 @@ impl Watcher {
 
     fn spawn(self) {
         let (kind, namespace) = (self.watched.kind, self.watched.namespace.as_deref());
-        let versions = api::versions(&self.view.client, kind, namespace).collect();
+        let versions = super::resources::versions(&self.view.client, kind, namespace).collect();
         let labels = (kind == Kind::EndpointSlice).then(|| EndpointSlice::SERVICE_LABEL.into());
         let selectors = watcher::Config { label_selector: labels, ..Default::default() };
         let (name, health) = (self.name.clone(), self.health.clone());

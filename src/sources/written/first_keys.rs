@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
-
 use super::Service;
-use super::model::Written;
-use super::signing_key::SigningKey;
-use super::storage::{Scope, StorageError};
 use crate::dns::name::Name;
+use crate::feed::health::Reporter;
 use crate::setting::Setting;
-use crate::sources::health::Reporter;
+use crate::storage::model::Written;
+use crate::storage::signing_key::SigningKey;
+use crate::storage::{Scope, StorageError};
 use crate::text::diagnostic::Printable;
 
 /// Its name among the sources.
@@ -42,9 +40,7 @@ pub async fn make(service: &Service) -> Result<(), StorageError> {
 
 /// Goes on doing so, as a cluster may be away at first, and its Secret may be deleted.
 pub async fn keep(service: Arc<Service>, health: Reporter) {
-    let (changed, store) = (Arc::new(Notify::new()), &service.context.store);
-    let subscriber = changed.clone();
-    let _subscription = store.subscribe(move |_| subscriber.notify_one());
+    let changes = service.feed.record_changes();
     let mut has_checked_zones = false;
     loop {
         if let Err(why) = make(&service).await {
@@ -56,13 +52,13 @@ pub async fn keep(service: Arc<Service>, health: Reporter) {
         }
         health.synced();
         if !std::mem::replace(&mut has_checked_zones, true) {
-            service.context.health.ready().await;
-            let is_stray = |apex: &&Name| store.peek().zone(apex.wire()).is_none();
+            service.feed.server_ready().await;
+            let is_stray = |apex: &&Name| service.feed.served().zone(apex.wire()).is_none();
             for host in service.config.sign.iter().filter(is_stray).map(Name::host) {
                 let fix = Setting::Zone.with(&host);
                 tracing::warn!("{host} is to be signed, but is no zone; {fix} would serve it");
             }
         }
-        changed.notified().await;
+        changes.next().await;
     }
 }

@@ -1,76 +1,43 @@
-//! Records that clients write, through the PowerDNS API or RFC 2136 updates, and transfers from
-//! primaries and to secondaries.
-//!
-//! The API and [`dns`] turn requests into edits of the [`model`]. [`storage`] makes each edit
-//! durable and then hands it to the store, so what is acknowledged is both kept and served.
+//! Records that clients write, through the PowerDNS API or RFC 2136 updates.
 #![cfg_attr(
     not(feature = "cli"),
     allow(dead_code, reason = "parts serve only the API or importer")
 )]
 
-mod access;
-pub mod api_key;
-pub mod bind_syntax;
-mod config;
-pub mod content;
-mod dns;
-mod first_keys;
-mod journal;
-mod key_rule;
-mod keys;
-pub mod metadata;
-mod metrics;
-pub mod model;
-pub mod secondary;
+mod changes;
+pub mod first_keys;
+pub mod metrics;
 pub mod seeded;
-mod serials;
-mod sets;
-pub mod signing_key;
-mod source;
-pub mod storage;
+pub mod update;
+pub mod warnings;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use arc_swap::ArcSwap;
 
-pub use self::config::{Config, Secondary};
-use self::dns::Notifier;
-pub use self::key_rule::KeyRule;
-use self::keys::Keyring;
 use self::metrics::Metrics;
-use self::model::{Origin, Written};
-use self::secondary::Followers;
-use self::serials::Serials;
-pub use self::source::WrittenRecords;
-use self::storage::Storage;
+use crate::access::Config;
+use crate::access::keys::Keyring;
 use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::tsig;
-use crate::sources::context::Context;
+use crate::feed::Feed;
+use crate::storage::Storage;
+use crate::storage::model::{Origin, Written};
 
-/// What the API and the DNS side share.
+/// What the API, updates, secondary zones and transfers share.
 pub struct Service {
     pub config: Config,
-    pub context: Context,
+    pub feed: Feed,
     pub keyring: Arc<ArcSwap<Keyring>>,
     pub storage: Storage,
-    pub notifier: Notifier,
-    pub serials: Serials,
-    pub followers: Followers,
     pub metrics: Metrics,
-    pub started: Instant,
-}
-
-/// The Unix time in seconds.
-fn now() -> u32 {
-    jiff::Timestamp::now().as_second() as u32
 }
 
 impl Service {
     /// The file that seeds a zone which clients may write in.
     pub fn seed(&self, apex: &Name, origin: Origin) -> Option<Arc<Table>> {
-        (origin == Origin::WritableFile).then(|| self.context.store.file(apex)).flatten()
+        (origin == Origin::WritableFile).then(|| self.feed.file(apex)).flatten()
     }
 
     /// The TSIG key of this name. A key file beats the API.

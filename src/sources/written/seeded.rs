@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use super::model::{Comment, RecordSet, WrittenZone};
 use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::storage::model::{Comment, RecordSet, WrittenZone};
 
 /// Runs an edit of these names, which sees the sets of the zone's `file` as if they were written.
 pub fn edit<T>(

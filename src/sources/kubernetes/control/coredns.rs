@@ -11,9 +11,9 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::writer::Writer;
-use crate::authority::store::Store;
+use crate::cluster::api::{self, CONFLICT, FORBIDDEN, Failure};
 use crate::dns::name::Name;
-use crate::sources::kubernetes::api::{self, CONFLICT, FORBIDDEN, Failure};
+use crate::feed::Feed;
 use crate::sources::kubernetes::corefile::{self, CUSTOM, Data, LeftOut, MAIN, MAIN_KEY};
 use crate::sources::kubernetes::object::MANAGER;
 use crate::text::diagnostic::Printable;
@@ -76,11 +76,11 @@ impl CoreDnsConfig {
 
 /// Has the ConfigMap `name` send every zone to `server`, for as long as this replica leads. The
 /// server must be ready, or a zone whose source is still loading would drop out of the block.
-pub async fn keep(client: Client, name: String, server: IpAddr, store: Store, writer: Arc<Writer>) {
+pub async fn keep(client: Client, name: String, server: IpAddr, feed: Feed, writer: Arc<Writer>) {
     let mut told = Vec::new();
     loop {
         if writer.is_leading() {
-            let mut zones = Vec::from_iter(store.snapshot().zones().map(|it| it.apex().clone()));
+            let mut zones = Vec::from_iter(feed.served().zones().map(|it| it.apex().clone()));
             zones.sort();
             let warnings = match pass(&client, &name, server, &zones).await {
                 Ok(left_out) => Vec::from_iter(left_out.into_iter().map(|(why, zones)| {

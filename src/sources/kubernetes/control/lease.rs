@@ -14,9 +14,9 @@ use kube::api::{Api, ListParams, PostParams};
 use sha2::{Digest, Sha256};
 
 use super::writer::Writer;
-use crate::sources::kubernetes::api::{self, CONFLICT, FORBIDDEN, Failure};
+use crate::cluster::api::{self, CONFLICT, FORBIDDEN, Failure};
+use crate::cluster::connection::Connection;
 use crate::sources::kubernetes::config::{Class, Config};
-use crate::sources::kubernetes::connection::Connection;
 use crate::sources::kubernetes::object::{MANAGED_BY, MANAGER};
 use crate::sources::kubernetes::view::View;
 

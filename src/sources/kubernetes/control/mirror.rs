@@ -51,7 +51,7 @@ pub fn plan(
         return edits;
     }
     let wanted = match catalog.config.mirror {
-        true => wanted(&key.name, decisions, &catalog.store.snapshot()),
+        true => wanted(&key.name, decisions, &catalog.feed.served()),
         false => BTreeMap::new(),
     };
     for object in catalog.index.linked_to(Link::Object(key.clone())) {

@@ -26,14 +26,13 @@ use self::plan::Plan;
 #[cfg(feature = "cli")]
 pub use self::provider::without_finalizer;
 use self::writer::{Metrics, Writer};
-use super::api::{self, Failure};
 use super::config::Config;
-use super::connection::Connection;
 use super::kind::{Key, Kind};
-use super::locality::{Origin, only_reading};
 use super::view::View;
-use crate::sources::Feed;
-use crate::sources::context::Context;
+use crate::cluster::api::{self, Failure};
+use crate::cluster::connection::Connection;
+use crate::cluster::locality::only_reading;
+use crate::feed::Feed;
 
 /// How many objects are written to at once.
 const WORKERS: usize = 8;
@@ -54,21 +53,24 @@ pub struct Controllers {
     metrics: Metrics,
     /// `None` if nothing may be written.
     candidate: Option<Candidate>,
-    unjudged: Option<Box<Origin>>,
+    connection: Connection,
 }
 
 impl Controllers {
-    pub fn new(connection: &Connection, config: &Config, context: &Context) -> Self {
+    pub fn new(connection: &Connection, config: &Config, feed: &Feed) -> Self {
         let candidate = connection.may_write.then(|| Candidate::new(connection, config));
-        let unjudged = connection.unjudged.clone();
-        Self { metrics: context.shared_metrics(Metrics::register), candidate, unjudged }
+        Self {
+            metrics: feed.shared_metrics(Metrics::register),
+            candidate,
+            connection: connection.clone(),
+        }
     }
 
     /// Works from when the server is ready, and writes until it drains.
     pub async fn run(&mut self, view: Arc<View>, feed: &Feed) {
         let writer = Arc::new(Writer::new(view.clone(), self.metrics.clone()));
         writer.lead_until(None);
-        feed.context.health.ready().await;
+        feed.server_ready().await;
         let memories = Arc::new(Memories::default());
         for _ in 0..WORKERS {
             view.spawn(work(view.clone(), writer.clone(), memories.clone()));
@@ -76,21 +78,21 @@ impl Controllers {
         view.spawn(renew_events(view.clone(), memories));
         if let Some((name, server)) = view.config.coredns.as_ref().zip(view.config.service_address)
         {
-            let (client, store) = (view.client.clone(), feed.context.store.clone());
-            view.spawn(coredns::keep(client, name.as_str().into(), server, store, writer.clone()));
+            let (client, feed) = (view.client.clone(), feed.clone());
+            view.spawn(coredns::keep(client, name.as_str().into(), server, feed, writer.clone()));
         }
-        while let Some(origin) = &self.unjudged {
-            match origin.judge(&view.client, api::TIMEOUT).await {
-                Ok(Ok(())) => self.unjudged = None,
+        while self.candidate.is_some() {
+            match self.connection.locality().await {
+                Ok(Ok(())) => break,
                 Ok(Err(why)) => {
                     tracing::info!("{}", only_reading(&why));
-                    (self.unjudged, self.candidate) = (None, None);
+                    self.candidate = None;
                 }
                 Err(_) => tokio::time::sleep(JUDGE_PAUSE).await,
             }
         }
         if let Some(candidate) = &mut self.candidate {
-            feed.context.stopping.run_until_cancelled(candidate.run(&view, &writer)).await;
+            feed.stopping().run_until_cancelled(candidate.run(&view, &writer)).await;
             writer.lead_until(None);
             candidate.release().await;
         }

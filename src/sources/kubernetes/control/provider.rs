@@ -39,7 +39,7 @@ impl Outcome {
     }
 
     pub fn served(name: &Name, catalog: &Catalog) -> Self {
-        let snapshot = catalog.store.snapshot();
+        let snapshot = catalog.feed.served();
         Self { zone: snapshot.zone_of(name.wire()).map(|zone| zone.apex().host()), error: None }
     }
 

@@ -14,7 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::events::Event;
-use crate::sources::kubernetes::api::{self, CONFLICT, FORBIDDEN, Failure, NOT_FOUND};
+use crate::cluster::api::{self, CONFLICT, FORBIDDEN, Failure, NOT_FOUND};
 use crate::sources::kubernetes::edit::{Edit, Step};
 use crate::sources::kubernetes::kind::{Key, Kind};
 use crate::sources::kubernetes::view::View;

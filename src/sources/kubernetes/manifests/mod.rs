@@ -14,11 +14,11 @@ use std::sync::Arc;
 use self::objects::ManifestFiles;
 use super::catalog::Catalog;
 use super::config::Config;
-use crate::authority::store::{OwnerKind, Store};
+use crate::authority::store::OwnerKind;
 use crate::error::SourceError;
+use crate::feed::{Feed, Source};
 use crate::setting::Setting;
 use crate::sources::files::reload::Reloader;
-use crate::sources::{Feed, Source};
 
 /// Serves the names that Kubernetes objects in YAML or JSON files declare, with no cluster. Only a
 /// missing path stops the server from starting; a broken document is skipped.
@@ -43,9 +43,9 @@ impl Manifests {
         Self { config: config.into(), ..self }
     }
 
-    pub(crate) fn files(&self, store: &Store) -> ManifestFiles {
+    pub(crate) fn files(&self, feed: &Feed) -> ManifestFiles {
         let kind = if self.is_beside_cluster { OwnerKind::Manifest } else { OwnerKind::Object };
-        let catalog = Catalog::new(self.config.clone(), store.clone(), self.name().into(), kind);
+        let catalog = Catalog::new(self.config.clone(), feed, kind);
         ManifestFiles::new(self.paths.clone(), catalog)
     }
 }
@@ -55,13 +55,17 @@ impl Source for Manifests {
         "manifests"
     }
 
+    fn is_numbered(&self) -> bool {
+        true
+    }
+
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         for path in &self.paths {
             path.metadata().map_err(|why| {
                 format!("cannot read {} {}: {why}", Setting::Manifests, path.display())
             })?;
         }
-        let (reloader, _) = Reloader::start(self.files(&feed.context.store), feed).await;
+        let (reloader, _) = Reloader::start(self.files(feed), feed).await;
         self.reloader = Some(reloader);
         Ok(())
     }

@@ -38,6 +38,8 @@ impl Files for ManifestFiles {
     type File = Manifest;
     type Content = Vec<(u32, Object)>;
 
+    const FOLLOWS_ZONES: bool = true;
+
     fn matters(entry: &Path) -> bool {
         listing::matters(entry)
     }
@@ -88,6 +90,10 @@ impl Files for ManifestFiles {
         }
     }
 
+    fn renew(&mut self) {
+        self.catalog.renew();
+    }
+
     fn conflicts(&self) -> Vec<Diagnostic> {
         let (mut diagnostics, mut served) = (Vec::new(), BTreeMap::new());
         for (file, line, object @ Object { key, .. }) in self.all() {
@@ -98,7 +104,7 @@ impl Files for ManifestFiles {
             }
         }
         // Verdicts are in only when all zones are.
-        if self.catalog.store.peek().may_gain_zones() {
+        if self.catalog.feed.served().may_gain_zones() {
             return first_of_each_file(diagnostics);
         }
         for (key, (file, line, object)) in served {

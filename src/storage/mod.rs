@@ -1,0 +1,248 @@
+//! What is kept, on disk or in the cluster: written and secondary zones, their versions, and keys.
+//!
+//! A change is made durable and then served, so what is acknowledged is both.
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "parts serve only the API or importer")
+)]
+
+#[cfg(feature = "kubernetes")]
+mod cluster;
+pub mod content;
+mod disk;
+pub mod format;
+pub mod layers;
+pub mod metadata;
+pub mod model;
+mod published;
+mod sets;
+pub mod signing_key;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use prometheus_client::metrics::counter::Counter;
+use tokio::sync::{Mutex, watch};
+
+use self::disk::Disk;
+#[cfg(feature = "cli")]
+pub use self::disk::{create, inspect, warn_of_no_key};
+use self::model::Written;
+use self::published::Published;
+use self::signing_key::SigningKeys;
+use crate::dns::name::Name;
+use crate::feed::Feed;
+use crate::feed::health::Reporter;
+use crate::tasks::Tasks;
+use crate::text::diagnostic::{Diagnostic, Printable};
+
+pub const MAX_ZONES: usize = 10_000;
+pub const MAX_KEYS: usize = 500;
+
+/// The part of the state that an edit works on. In the cluster, each is swapped as one.
+#[derive(Debug, Clone)]
+pub enum Scope {
+    Zone(#[cfg_attr(not(feature = "kubernetes"), allow(dead_code))] Name),
+    Keys,
+}
+
+/// Why the state could not be read or changed. The text names the fix.
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    /// Trying again will not help: a limit is reached, or writing is off.
+    #[error("{0}")]
+    Refused(String),
+    /// The disk or the cluster failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Changes a copy of the state. In a race with another replica it is run again.
+pub trait Transaction<T, E>: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static {}
+impl<T, E, F: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static> Transaction<T, E> for F {}
+
+/// Where written records are kept.
+pub enum Place {
+    Memory,
+    Folder(PathBuf),
+    #[cfg(feature = "kubernetes")]
+    Cluster(crate::cluster::connection::Connection),
+}
+
+impl Place {
+    pub fn is_durable(&self) -> bool {
+        !matches!(self, Self::Memory)
+    }
+
+    /// Whether other replicas can use it too.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self, Self::Memory | Self::Folder(_))
+    }
+}
+
+enum Backend {
+    /// Without a disk, the lock only keeps changes in order.
+    Local(Arc<Mutex<Option<Disk>>>),
+    #[cfg(feature = "kubernetes")]
+    Cluster(Arc<cluster::Objects>),
+}
+
+pub struct Storage {
+    backend: Backend,
+    published: Arc<Published>,
+    tasks: Tasks,
+    failures: Counter,
+    /// Reports on the records.
+    health: Reporter,
+}
+
+impl Storage {
+    /// Serves what a folder holds. It does not wait for a cluster. The zones in `signed` wait for
+    /// their keys.
+    pub async fn open(
+        place: &Place,
+        signed: &[Name],
+        feed: &Feed,
+        failures: Counter,
+    ) -> Result<Self, Diagnostic> {
+        let tasks = feed.tasks().clone();
+        let published = Arc::new(Published::new(feed.clone()).signing(signed));
+        let health = feed.health.register("written records");
+        let backend = match place {
+            Place::Memory => Backend::Local(Arc::default()),
+            Place::Folder(folder) => {
+                tracing::info!("written records are kept in {}", folder.display());
+                let (folder, published) = (folder.clone(), published.clone());
+                let disk = tasks.blocking(move || Disk::open(&folder, published)).await?;
+                Backend::Local(Arc::new(Mutex::new(Some(disk))))
+            }
+            #[cfg(feature = "kubernetes")]
+            Place::Cluster(connection) => Backend::Cluster(cluster::Objects::new(
+                connection.clone(),
+                published.clone(),
+                feed.clone(),
+            )),
+        };
+        if matches!(backend, Backend::Local(_)) {
+            health.synced();
+        }
+        Ok(Self { backend, published, tasks, failures, health })
+    }
+
+    /// Starts following what other replicas write.
+    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    pub fn follow(&self, feed: &Feed) {
+        #[cfg(feature = "kubernetes")]
+        if let Backend::Cluster(objects) = &self.backend {
+            objects.follow(feed);
+        }
+    }
+
+    /// A zone's signing keys with every acknowledged change, as far as this replica can read them.
+    /// In a cluster, the rights for that are optional.
+    pub async fn signing_keys(&self, apex: &Name) -> SigningKeys {
+        #[cfg(feature = "kubernetes")]
+        if matches!(&self.backend, Backend::Cluster(objects) if objects.has_listed_keys()) {
+            _ = self.latest(Some(Scope::Keys)).await;
+        }
+        self.served().signing_keys_of(apex)
+    }
+
+    /// Whether all is kept in this process or on its disk.
+    pub fn is_local(&self) -> bool {
+        matches!(self.backend, Backend::Local(_))
+    }
+
+    /// Whether the written zones and keys are known yet.
+    pub fn has_loaded(&self) -> bool {
+        self.health.source_has_loaded()
+    }
+
+    /// The state that is being served. Another replica may be a moment ahead.
+    pub fn served(&self) -> Arc<Written> {
+        self.published.state()
+    }
+
+    /// Wakes when [`Self::served`] changes.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.published.changes.subscribe()
+    }
+
+    /// The state with every acknowledged change to `scope` in it; `None` stands for all zones.
+    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    pub async fn latest(&self, scope: Option<Scope>) -> Result<Arc<Written>, StorageError> {
+        #[cfg(feature = "kubernetes")]
+        if let Backend::Cluster(objects) = &self.backend {
+            objects.catch_up(scope).await.inspect_err(|error| self.note(error))?;
+        }
+        Ok(self.served())
+    }
+
+    /// Applies `edit`, all or nothing. On success the change is durable and is being served.
+    ///
+    /// The work is a task of its own: a client that hangs up must not leave a change saved but
+    /// not served.
+    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    pub async fn change<T, E>(&self, scope: Scope, edit: impl Transaction<T, E>) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<StorageError> + Send + 'static,
+    {
+        let done = match &self.backend {
+            Backend::Local(disk) => {
+                let (mut disk, published) =
+                    (disk.clone().lock_owned().await, self.published.clone());
+                let work = move || match &mut *disk {
+                    Some(disk) => disk.change(&edit),
+                    None => change_locally(&published, &edit, |_, _| Ok(())),
+                };
+                self.tasks.blocking(work).await
+            }
+            #[cfg(feature = "kubernetes")]
+            Backend::Cluster(objects) => {
+                let objects = objects.clone();
+                let work = self.tasks.spawn(async move { objects.change(&scope, &edit).await });
+                let cut_off = || Err(StorageError::Failed("the server is stopping".into()));
+                work.await.ok().flatten().unwrap_or_else(cut_off)
+            }
+        };
+        done.inspect_err(|error| self.note(error))?
+    }
+
+    fn note(&self, error: &StorageError) {
+        if let StorageError::Failed(why) = error {
+            self.failures.inc();
+            tracing::error!("{}", Printable(why));
+        }
+    }
+}
+
+/// Refuses a state that has grown past a limit.
+fn check_limits(old: &Written, new: &Written) -> Result<(), StorageError> {
+    let (what, limit) = if new.zones.len() > MAX_ZONES.max(old.zones.len()) {
+        ("zones", MAX_ZONES)
+    } else if new.keys.len() > MAX_KEYS.max(old.keys.len()) {
+        ("TSIG keys", MAX_KEYS)
+    } else {
+        return Ok(());
+    };
+    Err(StorageError::Refused(format!("at most {limit} {what} can be stored; delete one first")))
+}
+
+/// Edits a copy of the state, and serves it once `save` has kept it. The outer error is the
+/// storage's, the inner one the edit's.
+fn change_locally<T, E>(
+    published: &Published,
+    edit: &impl Transaction<T, E>,
+    save: impl FnOnce(&Written, &Written) -> Result<(), StorageError>,
+) -> Result<Result<T, E>, StorageError> {
+    let old = published.state();
+    let mut new = Written::clone(&old);
+    let result = edit(&mut new);
+    if result.is_ok() && *old != new {
+        check_limits(&old, &new)?;
+        save(&old, &new)?;
+        published.replace(new);
+    }
+    Ok(result)
+}

@@ -1,0 +1,420 @@
+//! What clients have written. Copies share all that they have in common, so an edit works on a
+//! copy, and what it changed is found by comparing the two.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+use serde::{Deserialize, Serialize};
+
+use super::metadata::{API_SERIAL_RULE, Metadata};
+pub use super::sets::{Comment, Record, RecordSet, Sets};
+use super::signing_key::{SigningKey, SigningKeys};
+use crate::authority::store::{Node, Snapshot, StoredZone};
+use crate::dns::name::Name;
+use crate::dns::rdata;
+use crate::dns::record_type::RecordType;
+use crate::dns::serial::SerialRule;
+use crate::dns::tsig;
+
+const MAX_NAMES: usize = 1_000_000;
+const MAX_TYPES: usize = 100;
+
+/// All written zones and keys.
+#[derive(Clone, Default, PartialEq)]
+pub struct Written {
+    pub zones: OrdMap<Name, Arc<WrittenZone>>,
+    pub keys: OrdMap<Name, tsig::Key>,
+    /// By zone. A zone without keys has no entry.
+    pub signing_keys: OrdMap<Name, SigningKeys>,
+}
+
+/// Why a zone exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The API made it, and its SOA is among the written records.
+    Api,
+    /// The config names it, and the store supplies its SOA.
+    Generated,
+    /// It is read from a zone file.
+    File,
+    /// It is read from a zone file whose sets clients may replace.
+    WritableFile,
+    /// It is a copy of a primary's.
+    Secondary,
+}
+
+impl Origin {
+    /// Why clients may not write records in such a zone, if they may not.
+    pub fn read_only_because(self) -> Option<&'static str> {
+        match self {
+            Self::File => Some("it comes from a zone file; set writable = true in its [[zone]]"),
+            Self::Secondary => Some("it is a secondary zone; change it on its primary"),
+            Self::Api | Self::Generated | Self::WritableFile => None,
+        }
+    }
+}
+
+impl Written {
+    /// Why the zone at `apex` exists, if it does.
+    pub fn origin(&self, apex: &Name, snapshot: &Snapshot) -> Option<Origin> {
+        let header = self.zones.get(apex).map(|zone| &zone.header).filter(|it| it.own_zone);
+        match (snapshot.zone(apex.wire()), header) {
+            (Some(zone), _) if zone.file().is_some() && zone.settings().writable => {
+                Some(Origin::WritableFile)
+            }
+            (Some(zone), _) if zone.file().is_some() => Some(Origin::File),
+            (_, Some(header)) if header.kind == Kind::Slave => Some(Origin::Secondary),
+            (_, Some(_)) => Some(Origin::Api),
+            (served, None) => served.map(|_| Origin::Generated),
+        }
+    }
+
+    /// What was written in a zone, which may be nothing.
+    pub fn zone(&self, apex: &Name) -> Arc<WrittenZone> {
+        self.zones.get(apex).cloned().unwrap_or_else(|| Arc::new(WrittenZone::new(apex.clone())))
+    }
+
+    /// Puts a zone in place. One that holds nothing takes no room.
+    pub fn insert(&mut self, zone: WrittenZone) {
+        if zone == WrittenZone::new(zone.apex.clone()) {
+            self.zones.remove(&zone.apex);
+        } else {
+            self.zones.insert(zone.apex.clone(), Arc::new(zone));
+        }
+    }
+
+    /// Edits a copy of a zone, and puts that in place if the edit succeeds.
+    pub fn edit_zone<T, E>(
+        &mut self,
+        apex: &Name,
+        edit: impl FnOnce(&mut WrittenZone) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut zone = WrittenZone::clone(&self.zone(apex));
+        edit(&mut zone).inspect(|_| self.insert(zone))
+    }
+
+    /// A copy of a zone's signing keys, which may be none.
+    pub fn signing_keys_of(&self, apex: &Name) -> SigningKeys {
+        self.signing_keys.get(apex).cloned().unwrap_or_default()
+    }
+
+    pub fn set_signing_keys(&mut self, apex: &Name, keys: SigningKeys) {
+        match keys.0.is_empty() {
+            true => self.signing_keys.remove(apex),
+            false => self.signing_keys.insert(apex.clone(), keys),
+        };
+    }
+
+    /// Gives a zone a further key, under an id that no other has, and returns that.
+    pub fn add_signing_key(&mut self, apex: &Name, key: SigningKey) -> Result<u32, String> {
+        let ids = self.signing_keys.values().flat_map(|keys| &keys.0).map(|key| key.id);
+        let id = ids.max().unwrap_or(0).checked_add(1).ok_or("the ids of keys are used up")?;
+        let mut keys = self.signing_keys_of(apex);
+        keys.add(SigningKey { id, ..key })?;
+        self.set_signing_keys(apex, keys);
+        Ok(id)
+    }
+
+    /// Gives a zone this key unless it has an active one, and returns whether it did.
+    pub fn ensure_signed(&mut self, apex: &Name, key: &SigningKey) -> Result<bool, String> {
+        match self.signing_keys_of(apex).are_active() {
+            true => Ok(false),
+            false => self.add_signing_key(apex, key.clone()).map(|_| true),
+        }
+    }
+
+    /// Each zone that differs in `new`, as it was and as it is.
+    pub fn changed_zones<'a>(
+        &'a self,
+        new: &'a Self,
+    ) -> impl Iterator<Item = (Arc<WrittenZone>, Arc<WrittenZone>)> {
+        changes(&self.zones, &new.zones).map(|(apex, _)| (self.zone(apex), new.zone(apex)))
+    }
+}
+
+/// Each key whose value differs in `new`, with that value. Shared parts are not visited.
+pub fn changes<'a, V: PartialEq>(
+    old: &'a OrdMap<Name, V>,
+    new: &'a OrdMap<Name, V>,
+) -> impl Iterator<Item = (&'a Name, Option<&'a V>)> {
+    old.diff(new).map(|difference| match difference {
+        DiffItem::Add(name, value) | DiffItem::Update { new: (name, value), .. } => {
+            (name, Some(value))
+        }
+        DiffItem::Remove(name, _) => (name, None),
+    })
+}
+
+/// The records and settings written in one zone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WrittenZone {
+    pub apex: Name,
+    pub header: Header,
+    pub names: OrdMap<Name, Sets>,
+}
+
+/// A zone's settings.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Header {
+    /// Whether the API made the zone, rather than the config.
+    pub own_zone: bool,
+    pub kind: Kind,
+    pub account: String,
+    pub metadata: Metadata,
+    #[serde(default, skip_serializing_if = "Following::is_empty")]
+    pub following: Following,
+}
+
+/// Where a secondary zone comes from.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Following {
+    pub primaries: Vec<SocketAddr>,
+    /// Whether the config asks for the zone, which then goes when it no longer does.
+    pub is_configured: bool,
+    /// A Unix time at which the copy was current. Not every check is stored.
+    pub checked_at: u32,
+}
+
+impl Following {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// PowerDNS's kinds of zone. The first two are served alike.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    #[default]
+    Native,
+    Master,
+    Slave,
+}
+
+impl Kind {
+    /// As in PowerDNS, an unknown word means `Native`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "master" | "primary" => Ok(Self::Master),
+            "slave" | "secondary" => Ok(Self::Slave),
+            "producer" | "consumer" => Err("catalog zones are not supported by zonelet".into()),
+            _ => Ok(Self::Native),
+        }
+    }
+}
+
+impl WrittenZone {
+    pub fn new(apex: Name) -> Self {
+        Self { apex, header: Header::default(), names: OrdMap::new() }
+    }
+
+    /// A copy of a name's sets, sorted by type.
+    pub fn sets(&self, name: &Name) -> Vec<RecordSet> {
+        self.names.get(name).map(Sets::unpack).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &Name, rtype: RecordType) -> bool {
+        self.names.get(name).is_some_and(|sets| sets.has(rtype))
+    }
+
+    pub fn get(&self, name: &Name, rtype: RecordType) -> Option<RecordSet> {
+        self.names.get(name)?.get(rtype)
+    }
+
+    pub fn get_or_empty(&self, name: &Name, rtype: RecordType) -> RecordSet {
+        self.get(name, rtype).unwrap_or_else(|| RecordSet::empty(rtype))
+    }
+
+    pub fn all_sets(&self) -> impl Iterator<Item = (&Name, RecordSet)> {
+        let names = self.names.iter();
+        names.flat_map(|(name, sets)| sets.unpack().into_iter().map(move |set| (name, set)))
+    }
+
+    /// Replaces a set, if the zone stays sound. A set without records or comments is removed.
+    pub fn put(&mut self, name: &Name, set: RecordSet) -> Result<(), String> {
+        let mut sets = self.sets(name);
+        self.admit(name, set, &mut sets)?;
+        self.replace(name, sets);
+        Ok(())
+    }
+
+    /// Likewise replaces all sets of a name.
+    pub fn put_all(&mut self, name: &Name, new: Vec<RecordSet>) -> Result<(), String> {
+        let mut sets = Vec::with_capacity(new.len());
+        let mut new = new.into_iter().filter(|set| !set.is_empty());
+        new.try_for_each(|set| self.admit(name, set, &mut sets))?;
+        self.replace(name, sets);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &Name, rtype: RecordType) {
+        if self.has(name, rtype) {
+            let others = self.sets(name).into_iter().filter(|set| set.rtype != rtype);
+            self.replace(name, others.collect());
+        }
+    }
+
+    fn replace(&mut self, name: &Name, sets: Vec<RecordSet>) {
+        if sets.is_empty() {
+            self.names.remove(name);
+        } else {
+            self.names.insert(name.clone(), Sets::pack(sets));
+        }
+    }
+
+    /// Puts a set among the `others` of its name, if it may stand there.
+    fn admit(
+        &self,
+        name: &Name,
+        set: RecordSet,
+        others: &mut Vec<RecordSet>,
+    ) -> Result<(), String> {
+        others.retain(|other| other.rtype != set.rtype);
+        self.check(name, &set, others).map_err(|why| format!("{name} {}: {why}", set.rtype))?;
+        if !set.is_empty() {
+            others.push(RecordSet { ttl: if set.records.is_empty() { 0 } else { set.ttl }, ..set });
+        }
+        Ok(())
+    }
+
+    fn check(&self, name: &Name, set: &RecordSet, others: &[RecordSet]) -> Result<(), String> {
+        if !name.is_within(&self.apex) {
+            return Err(format!("the name is outside the zone {}", self.apex));
+        }
+        set.check()?;
+        if self.names.len() >= MAX_NAMES && !self.names.contains_key(name) {
+            return Err(format!("a zone is limited to {MAX_NAMES} written names"));
+        } else if others.len() >= MAX_TYPES {
+            return Err(format!("a name is limited to {MAX_TYPES} types"));
+        } else if set.records.is_empty() {
+            return Ok(());
+        }
+        let mut filled = others.iter().filter(|other| !other.records.is_empty());
+        let rival = filled.find(|other| other.rtype.excludes(set.rtype));
+        match (set.rtype, rival) {
+            (RecordType::CNAME, _) if *name == self.apex => {
+                Err("a CNAME cannot stand at a zone's apex; use ALIAS, or A and AAAA".into())
+            }
+            (_, Some(rival)) => Err(format!(
+                "a CNAME cannot stand beside other records; delete the {} set first",
+                rival.rtype
+            )),
+            (RecordType::SOA, _) if *name != self.apex => {
+                Err("a SOA belongs at the zone's apex".into())
+            }
+            (RecordType::SOA, _) if !self.header.own_zone => {
+                Err("the zone is in zonelet's config, so its SOA is generated or in its file"
+                    .into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The written SOA's serial. Without one, a zone that the API made is not served.
+    pub fn serial(&self) -> Option<u32> {
+        rdata::soa::serial(self.node(&self.apex)?.get(RecordType::SOA)?.first())
+    }
+
+    /// The rule that a metadata kind names.
+    pub fn serial_rule(&self, kind: &str) -> Option<SerialRule> {
+        self.header.metadata.first(kind)?.parse().ok()
+    }
+
+    /// How a change through the API moves the serial.
+    pub fn api_serial_rule(&self) -> SerialRule {
+        self.serial_rule(API_SERIAL_RULE).unwrap_or(SerialRule::Keep)
+    }
+
+    /// The serial that a rule makes of this one.
+    pub fn next_serial(&self, serial: u32, rule: SerialRule) -> u32 {
+        rule.next(serial, self.header.metadata.serial_edit(), crate::clock::unix_time())
+    }
+
+    /// Moves the written SOA's serial, if there is one, even if it is disabled.
+    pub fn step_serial(&mut self, rule: SerialRule) {
+        let (apex, mut sets) = (self.apex.clone(), self.sets(&self.apex));
+        if let Some(soa) = sets.iter_mut().find(|set| set.rtype == RecordType::SOA)
+            && let [record] = &mut soa.records[..]
+            && let Some(old) = rdata::soa::serial(&record.value)
+        {
+            record.set_serial(self.next_serial(old, rule));
+            self.replace(&apex, sets);
+        }
+    }
+}
+
+impl StoredZone for WrittenZone {
+    fn node(&self, name: &Name) -> Option<Node<'_>> {
+        self.names.get(name).map(Sets::node)
+    }
+
+    fn replaces(&self, name: &Name, rtype: RecordType) -> bool {
+        rtype != RecordType::SOA && self.has(name, rtype)
+    }
+
+    /// A secondary zone does even without a copy, so that its names fail rather than go elsewhere.
+    fn stands_alone(&self) -> bool {
+        self.serial().is_some() || self.header.kind == Kind::Slave
+    }
+
+    fn primaries(&self) -> &[SocketAddr] {
+        &self.header.following.primaries
+    }
+
+    fn names_from(&self, first: &Name) -> Box<dyn Iterator<Item = &Name> + '_> {
+        Box::new(self.names.range::<_, Name>(first.clone()..).map(|(name, _)| name))
+    }
+}
+
+/// The first contents of a zone. Entries of one name and type add up.
+#[derive(Default)]
+pub struct NewSets(pub BTreeMap<(Name, RecordType), RecordSet>);
+
+impl NewSets {
+    /// A set gets the lowest TTL of its records.
+    pub fn add(&mut self, name: &Name, rtype: RecordType, ttl: u32, record: Record) {
+        let set = self.set(name, rtype);
+        set.ttl = if set.records.is_empty() { ttl } else { set.ttl.min(ttl) };
+        set.records.push(record);
+    }
+
+    pub fn set(&mut self, name: &Name, rtype: RecordType) -> &mut RecordSet {
+        self.0.entry((name.clone(), rtype)).or_insert_with(|| RecordSet::empty(rtype))
+    }
+
+    pub fn has_records(&self, name: &Name, rtype: RecordType) -> bool {
+        self.0.get(&(name.clone(), rtype)).is_some_and(|set| !set.records.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whatever this missed would be neither saved nor served.
+    #[test]
+    fn applying_the_changes_gives_the_new_map() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let (mut old, mut copy) = (OrdMap::new(), BTreeMap::new());
+        for round in 0..300 {
+            let mut new = old.clone();
+            for _ in 0..random.usize(..if round % 20 == 0 { 600 } else { 4 }) {
+                let name: Name = format!("n{}.test", random.u16(..1500)).parse().unwrap();
+                _ = if random.bool() { new.remove(&name) } else { new.insert(name, round) };
+            }
+            for (name, value) in changes(&old, &new) {
+                let before = match value {
+                    Some(&value) => copy.insert(name.clone(), value),
+                    None => copy.remove(name),
+                };
+                assert_ne!(before.as_ref(), value);
+            }
+            assert!(copy.iter().eq(new.iter()), "round {round}");
+            old = new;
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The recent versions of zones, from which IXFR works out what a secondary lacks. Versions share
+//! all that they have in common, so one costs about what its change did.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use crate::authority::store::Zone;
+use crate::dns::name::Name;
+
+/// How many names the outdated versions of all zones may keep in memory.
+const MAX_NAMES: usize = 200_000;
+/// A version counts as at least this many, so there are 100 at most.
+const LEAST_NAMES: usize = 2000;
+
+#[derive(Default)]
+pub struct Journal {
+    latest: HashMap<Name, Arc<Zone>>,
+    /// The oldest first, each with its count of names.
+    outdated: VecDeque<(Arc<Zone>, usize)>,
+    names: usize,
+}
+
+impl Journal {
+    /// Notes what a zone holds under its serial.
+    pub fn insert(&mut self, zone: &Arc<Zone>) {
+        let replaced = self.latest.insert(zone.apex().clone(), zone.clone());
+        let Some(old) = replaced.filter(|old| old.serial() != zone.serial()) else { return };
+        let names = old.names_apart_from(zone).max(LEAST_NAMES);
+        if names > MAX_NAMES {
+            // The older versions hold on to the same memory.
+            return self.forget_outdated(zone.apex());
+        }
+        self.outdated.push_back((old, names));
+        self.names += names;
+        while self.names > MAX_NAMES {
+            self.names -= self.outdated.pop_front().map_or(self.names, |(_, names)| names);
+        }
+    }
+
+    pub fn forget(&mut self, apex: &Name) {
+        if self.latest.remove(apex).is_some() {
+            self.forget_outdated(apex);
+        }
+    }
+
+    fn forget_outdated(&mut self, apex: &Name) {
+        self.outdated.retain(|(zone, _)| zone.apex() != apex);
+        self.names = self.outdated.iter().map(|(_, names)| names).sum();
+    }
+
+    /// The version that had this serial. One that came twice is not known for sure.
+    pub fn find(&self, apex: &Name, serial: u32) -> Option<Arc<Zone>> {
+        let all = self.outdated.iter().map(|(zone, _)| zone).chain(self.latest.get(apex));
+        let mut found = all.filter(|zone| zone.apex() == apex && zone.serial() == Some(serial));
+        let first = found.next()?;
+        found.all(|other| other.digest() == first.digest()).then(|| first.clone())
+    }
+}
