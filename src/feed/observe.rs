@@ -20,11 +20,6 @@ impl Feed {
         self.context.store.snapshot()
     }
 
-    /// A zone's file as it was read.
-    pub(crate) fn file(&self, apex: &Name) -> Option<Arc<crate::authority::store::Table>> {
-        self.context.store.file(apex)
-    }
-
     /// What became of each claim on exactly this name.
     pub(crate) fn decisions_on(&self, name: &Name) -> Vec<Decision> {
         self.context.store.decisions_on(name)

@@ -3,3 +3,4 @@
 pub mod api;
 #[cfg(feature = "cli")]
 pub mod import;
+mod new_sets;

@@ -89,7 +89,8 @@ impl StoredSet {
             let records = records.collect::<Result<_, String>>()?;
             Ok(RecordSet { rtype, ttl: set.ttl, records, comments: set.comments })
         };
-        zone.put_all(&name, sets.into_iter().map(read).collect::<Result<_, String>>()?)
+        let sets = sets.into_iter().map(read).collect::<Result<_, String>>()?;
+        zone.put(&name, sets).map_err(|why| why.to_string())
     }
 }
 

@@ -266,8 +266,7 @@ mod tests {
     fn set(zone: &mut WrittenZone, number: u32, rtype: RecordType, value: &[u8]) {
         let name = format!("n{number}.test").parse().unwrap();
         let records = vec![Record::from_value(rtype, value.into())];
-        zone.names.remove(&name);
-        zone.put(&name, RecordSet { records, ..RecordSet::empty(rtype) }).unwrap();
+        zone.put(&name, vec![RecordSet { records, ..RecordSet::empty(rtype) }]).unwrap();
     }
 
     #[test]
@@ -320,7 +319,7 @@ mod tests {
             .unwrap();
         set(&mut zone, 0, RecordType::NULL, &[0; MAX_HEAD_NAMES]);
         stored.write(&mut stack, &zone);
-        zone.remove(&apex, RecordType::SOA);
+        zone.names.remove(&apex);
         zone.header.own_zone = false;
         stored.write(&mut stack, &zone);
         assert_eq!((stack.0.len(), stored.read(&Stack::default(), &apex).0), (1, zone));

@@ -10,6 +10,7 @@
 mod cluster;
 pub mod content;
 mod disk;
+pub mod edit;
 pub mod format;
 pub mod layers;
 pub mod metadata;
@@ -17,6 +18,7 @@ pub mod model;
 mod published;
 mod sets;
 pub mod signing_key;
+pub mod unsound;
 
 use std::path::PathBuf;
 use std::sync::Arc;

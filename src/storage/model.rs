@@ -1,7 +1,6 @@
 //! What clients have written. Copies share all that they have in common, so an edit works on a
 //! copy, and what it changed is found by comparing the two.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -12,15 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::metadata::{API_SERIAL_RULE, Metadata};
 pub use super::sets::{Comment, Record, RecordSet, Sets};
 use super::signing_key::{SigningKey, SigningKeys};
-use crate::authority::store::{Node, Snapshot, StoredZone};
+use super::unsound::{Fault, MAX_NAMES, MAX_TYPES, UnsoundSet};
+use crate::authority::store::{Node, Snapshot, StoredZone, check_place};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::serial::SerialRule;
 use crate::dns::tsig;
-
-const MAX_NAMES: usize = 1_000_000;
-const MAX_TYPES: usize = 100;
 
 /// All written zones and keys.
 #[derive(Clone, Default, PartialEq)]
@@ -225,40 +222,19 @@ impl WrittenZone {
         self.names.get(name)?.get(rtype)
     }
 
-    pub fn get_or_empty(&self, name: &Name, rtype: RecordType) -> RecordSet {
-        self.get(name, rtype).unwrap_or_else(|| RecordSet::empty(rtype))
-    }
-
     pub fn all_sets(&self) -> impl Iterator<Item = (&Name, RecordSet)> {
         let names = self.names.iter();
         names.flat_map(|(name, sets)| sets.unpack().into_iter().map(move |set| (name, set)))
     }
 
-    /// Replaces a set, if the zone stays sound. A set without records or comments is removed.
-    pub fn put(&mut self, name: &Name, set: RecordSet) -> Result<(), String> {
-        let mut sets = self.sets(name);
-        self.admit(name, set, &mut sets)?;
+    /// Replaces all sets of a name, if they are sound.
+    pub(super) fn put(&mut self, name: &Name, sets: Vec<RecordSet>) -> Result<(), UnsoundSet> {
+        let sets = self.checked(name, sets)?;
         self.replace(name, sets);
         Ok(())
     }
 
-    /// Likewise replaces all sets of a name.
-    pub fn put_all(&mut self, name: &Name, new: Vec<RecordSet>) -> Result<(), String> {
-        let mut sets = Vec::with_capacity(new.len());
-        let mut new = new.into_iter().filter(|set| !set.is_empty());
-        new.try_for_each(|set| self.admit(name, set, &mut sets))?;
-        self.replace(name, sets);
-        Ok(())
-    }
-
-    pub fn remove(&mut self, name: &Name, rtype: RecordType) {
-        if self.has(name, rtype) {
-            let others = self.sets(name).into_iter().filter(|set| set.rtype != rtype);
-            self.replace(name, others.collect());
-        }
-    }
-
-    fn replace(&mut self, name: &Name, sets: Vec<RecordSet>) {
+    pub(super) fn replace(&mut self, name: &Name, sets: Vec<RecordSet>) {
         if sets.is_empty() {
             self.names.remove(name);
         } else {
@@ -266,51 +242,38 @@ impl WrittenZone {
         }
     }
 
-    /// Puts a set among the `others` of its name, if it may stand there.
-    fn admit(
+    /// The sets that have records or comments, if they may stand together at this name.
+    pub(super) fn checked(
         &self,
         name: &Name,
-        set: RecordSet,
-        others: &mut Vec<RecordSet>,
-    ) -> Result<(), String> {
-        others.retain(|other| other.rtype != set.rtype);
-        self.check(name, &set, others).map_err(|why| format!("{name} {}: {why}", set.rtype))?;
-        if !set.is_empty() {
-            others.push(RecordSet { ttl: if set.records.is_empty() { 0 } else { set.ttl }, ..set });
+        mut sets: Vec<RecordSet>,
+    ) -> Result<Vec<RecordSet>, UnsoundSet> {
+        sets.retain(|set| !set.is_empty());
+        sets.iter_mut().filter(|set| set.records.is_empty()).for_each(|set| set.ttl = 0);
+        for (at, set) in sets.iter().enumerate() {
+            self.check(name, set, &sets[..at])
+                .map_err(|why| UnsoundSet::new(name, set.rtype, why))?;
         }
-        Ok(())
+        Ok(sets)
     }
 
-    fn check(&self, name: &Name, set: &RecordSet, others: &[RecordSet]) -> Result<(), String> {
+    fn check(&self, name: &Name, set: &RecordSet, others: &[RecordSet]) -> Result<(), Fault> {
         if !name.is_within(&self.apex) {
-            return Err(format!("the name is outside the zone {}", self.apex));
+            return Err(Fault::Outside(self.apex.clone()));
         }
         set.check()?;
         if self.names.len() >= MAX_NAMES && !self.names.contains_key(name) {
-            return Err(format!("a zone is limited to {MAX_NAMES} written names"));
+            return Err(Fault::TooManyNames);
         } else if others.len() >= MAX_TYPES {
-            return Err(format!("a name is limited to {MAX_TYPES} types"));
+            return Err(Fault::TooManyTypes);
         } else if set.records.is_empty() {
             return Ok(());
         }
-        let mut filled = others.iter().filter(|other| !other.records.is_empty());
-        let rival = filled.find(|other| other.rtype.excludes(set.rtype));
-        match (set.rtype, rival) {
-            (RecordType::CNAME, _) if *name == self.apex => {
-                Err("a CNAME cannot stand at a zone's apex; use ALIAS, or A and AAAA".into())
-            }
-            (_, Some(rival)) => Err(format!(
-                "a CNAME cannot stand beside other records; delete the {} set first",
-                rival.rtype
-            )),
-            (RecordType::SOA, _) if *name != self.apex => {
-                Err("a SOA belongs at the zone's apex".into())
-            }
-            (RecordType::SOA, _) if !self.header.own_zone => {
-                Err("the zone is in zonelet's config, so its SOA is generated or in its file"
-                    .into())
-            }
-            _ => Ok(()),
+        let filled = others.iter().filter(|other| !other.records.is_empty());
+        check_place(set.rtype, *name == self.apex, filled.map(|other| other.rtype))?;
+        match set.rtype == RecordType::SOA && !self.header.own_zone {
+            true => Err(Fault::ConfiguredSoa),
+            false => Ok(()),
         }
     }
 
@@ -370,29 +333,10 @@ impl StoredZone for WrittenZone {
     }
 }
 
-/// The first contents of a zone. Entries of one name and type add up.
-#[derive(Default)]
-pub struct NewSets(pub BTreeMap<(Name, RecordType), RecordSet>);
-
-impl NewSets {
-    /// A set gets the lowest TTL of its records.
-    pub fn add(&mut self, name: &Name, rtype: RecordType, ttl: u32, record: Record) {
-        let set = self.set(name, rtype);
-        set.ttl = if set.records.is_empty() { ttl } else { set.ttl.min(ttl) };
-        set.records.push(record);
-    }
-
-    pub fn set(&mut self, name: &Name, rtype: RecordType) -> &mut RecordSet {
-        self.0.entry((name.clone(), rtype)).or_insert_with(|| RecordSet::empty(rtype))
-    }
-
-    pub fn has_records(&self, name: &Name, rtype: RecordType) -> bool {
-        self.0.get(&(name.clone(), rtype)).is_some_and(|set| !set.records.is_empty())
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     /// Whatever this missed would be neither saved nor served.

@@ -6,11 +6,10 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::content;
-use crate::authority::store::{MAX_SET_SIZE, Node, OwnedNode, Set, set_size};
+use super::unsound::{Fault, MAX_COMMENTS_SIZE};
+use crate::authority::store::{Node, OwnedNode, Set, check_values};
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
-
-const MAX_COMMENTS_SIZE: usize = 16_384;
 
 /// The records of one name and type.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -85,27 +84,21 @@ impl RecordSet {
         self.comments.is_empty() && self.records.iter().all(is_plain)
     }
 
-    pub fn from_plain(set: Set<'_>) -> Self {
+    pub(super) fn from_plain(set: Set<'_>) -> Self {
         let records = set.values().map(|value| Record::from_value(set.rtype(), value.into()));
         Self { ttl: set.ttl(), records: records.collect(), ..Self::empty(set.rtype()) }
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Fault> {
         let mut seen = HashSet::default();
         let repeated =
             self.records.iter().find(|it| !seen.insert(rdata::identity(self.rtype, &it.value)));
         let comments = self.comments.iter().map(|c| 32 + c.content.len() + c.account.len());
         if let Some(repeated) = repeated {
-            Err(format!("{:?} is in it twice", repeated.content))
-        } else if self.rtype.is_singleton() && self.records.len() > 1 {
-            Err("a name holds only one record of this type".into())
-        } else if set_size(self.records.iter().map(|record| &record.value[..])) > MAX_SET_SIZE {
-            Err(format!("a set is limited to {MAX_SET_SIZE} bytes; use fewer or shorter records"))
-        } else if comments.sum::<usize>() > MAX_COMMENTS_SIZE {
-            Err(format!("a set's comments are limited to {MAX_COMMENTS_SIZE} bytes"))
-        } else {
-            Ok(())
+            return Err(Fault::Repeated(repeated.content.clone()));
         }
+        check_values(self.rtype, self.records.iter().map(|record| &record.value[..]))?;
+        if comments.sum::<usize>() > MAX_COMMENTS_SIZE { Err(Fault::LongComments) } else { Ok(()) }
     }
 }
 

@@ -9,3 +9,4 @@ mod properties;
 mod rules;
 mod signing;
 mod spelled;
+mod writable;

@@ -79,7 +79,7 @@ fn a_written_set_that_clashes_with_a_later_edit_of_the_file_can_be_deleted() {
         format!("{ZONE_FILE}w CNAME ns\nx CNAME ns\ny CNAME ns\nnew A 10.0.0.2\n"),
     );
     server.wait_for("new.file.test", "A", "10.0.0.2");
-    let refused = api.try_patch("file.test", &[delete("w.file.test.", "CNAME")]);
+    let refused = api.try_patch("file.test", &[delete("w.file.test.", "TXT")]);
     assert_contains(&refused.text, "delete the A set first");
     api.patch("file.test", &[delete("w.file.test.", "A")]);
     api.patch("file.test", &[delete("y.file.test.", "A"), delete("y.file.test.", "CNAME")]);

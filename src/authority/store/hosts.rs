@@ -11,8 +11,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::claim::Rank;
-use super::node::{self, MAX_SET_SIZE, Node, Place, Set};
+use super::node::{self, Node, Place, Set};
 use super::owner::Owner;
+use super::rules::{MAX_SET_SIZE, set_size};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 
@@ -191,7 +192,7 @@ fn pack(records: &[(RecordType, &[u8])], ttl: u32, out: &mut Vec<u8>) -> bool {
     for set in records.chunk_by(|a, b| a.0 == b.0) {
         let mut size = 0;
         let values = set.iter().map(|&(_, value)| value).take_while(|&value| {
-            size += node::set_size([value]);
+            size += set_size([value]);
             size <= MAX_SET_SIZE
         });
         node::push_set(out, (set[0].0, Rank::Direct, ttl), Place::default(), values);

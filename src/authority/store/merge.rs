@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use super::claim::{Loss, Prohibition, Rank, Tie, Verdict};
 use super::flatten::{Addresses, Resolution};
-use super::node::{self, MAX_SET_SIZE, Place};
+use super::node::{self, Place};
 use super::owner::Owner;
+use super::rules::{MAX_SET_SIZE, Unsound, check_place, set_size};
 use super::zone::Zone;
 use crate::authority::synthesis::{Form, Spelling};
 use crate::dns::name::Name;
@@ -140,17 +141,17 @@ fn admit(zone: &Zone, name: &Name, prefer_status: bool, claim: &Contender<'_>) -
         _ if from_cluster && !settings.namespaces.as_ref().is_none_or(listed) => {
             Some(Prohibition::Namespace)
         }
-        _ if node::set_size(claim.values.iter().copied()) > MAX_SET_SIZE => {
-            Some(Prohibition::TooLarge)
-        }
+        _ if set_size(claim.values.iter().copied()) > MAX_SET_SIZE => Some(Prohibition::TooLarge),
         RecordType::SOA | RecordType::DNAME if from_cluster => Some(Prohibition::ZoneStructure),
         RecordType::NS if from_cluster && at_apex => Some(Prohibition::ZoneStructure),
         RecordType::NS if from_cluster && !settings.allow_delegation => {
             Some(Prohibition::Delegation)
         }
-        RecordType::SOA if !at_apex => Some(Prohibition::StraySoa),
-        RecordType::CNAME if at_apex && !from_cluster => Some(Prohibition::ApexCname),
-        _ => None,
+        rtype => match check_place(rtype, at_apex, []) {
+            Err(Unsound::StraySoa) => Some(Prohibition::StraySoa),
+            Err(Unsound::ApexCname) if !from_cluster => Some(Prohibition::ApexCname),
+            _ => None,
+        },
     };
     if let Some(prohibition) = prohibition {
         return Verdict::Forbidden(prohibition);
@@ -204,7 +205,7 @@ fn unite<'a>(winners: &mut Vec<Winner<'a>>, claim: &Contender<'a>) -> Verdict {
     let most = if rtype.is_singleton() { 1 } else { usize::MAX };
     let offered = claim.values.iter().take(most).map(|&value| (identity(rtype, value), value));
     let new: BTreeMap<_, _> = offered.filter(|(it, _)| !winner.values.contains_key(it)).collect();
-    let size = winner.size + node::set_size(new.values().copied());
+    let size = winner.size + set_size(new.values().copied());
     if size > MAX_SET_SIZE {
         return Verdict::Forbidden(Prohibition::TooLarge);
     }

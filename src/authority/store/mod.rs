@@ -6,6 +6,7 @@
 
 mod claim;
 mod completeness;
+mod contenders;
 mod contents;
 mod digest;
 mod flatten;
@@ -23,7 +24,9 @@ mod owner;
 mod presigned;
 mod reach;
 mod refresh;
+mod replaced;
 mod report;
+mod rules;
 mod serial;
 mod settings;
 mod snapshot;
@@ -47,10 +50,11 @@ pub use self::hosts::{Hosts, HostsBuilder};
 pub use self::ledger::StoredZone;
 pub use self::listing::Listed;
 pub use self::lookup::{Found, MAX_CHAIN, Outcome, Rule};
-pub use self::node::{MAX_SET_SIZE, Node, OwnedNode, Place, Set, set_size};
+pub use self::node::{Node, OwnedNode, Place, Set};
 pub use self::owner::{ObjectKind, Owner, OwnerKind};
 pub use self::reach::Reach;
 pub use self::report::{Decision, suggested_zone};
+pub use self::rules::{MAX_SET_SIZE, Unsound, check_place, check_values, set_size};
 pub use self::serial::SerialPolicy;
 pub use self::settings::{Settings, ZoneSettings};
 pub use self::snapshot::Snapshot;
@@ -189,11 +193,6 @@ impl Store {
     /// What ALIAS records need to know from upstreams; see [`Writer::set_upstream_answer`].
     pub fn upstream_questions(&self) -> BTreeSet<Question> {
         self.writer().flattener.questions()
-    }
-
-    /// A zone's file as it was read, with the sets that clients have replaced.
-    pub fn file(&self, apex: &Name) -> Option<Arc<Table>> {
-        self.writer().file(apex).cloned()
     }
 
     /// The [`StoredZone::primaries`] of each zone that has any.

@@ -11,19 +11,10 @@ use crate::dns::dnssec::Rrset;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 
-/// The most that a set may take in a message, which leaves room for a question, EDNS and TSIG in
-/// one TCP message. That is 4,000 A records.
-pub const MAX_SET_SIZE: usize = 64_000;
-
 /// Type 2, rank 1, TTL 4, length of the values 2, file 2, line 4.
 const HEADER: usize = 15;
 pub(super) const BLOCKS_WILDCARDS: u8 = 1;
 pub(super) const UNRESOLVED: u8 = 2;
-
-/// What `values` take in a message: each has a compressed name, type, class, TTL and length.
-pub fn set_size<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> usize {
-    values.into_iter().map(|value| 12 + value.len()).sum()
-}
 
 /// Where in a zone's files a record stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +103,7 @@ impl<'a> Node<'a> {
 pub struct OwnedNode(Arc<[u8]>);
 
 impl OwnedNode {
-    /// Packs each set's type, TTL and values, which must be within [`MAX_SET_SIZE`]. They keep
+    /// Packs each set's type, TTL and values, which must be within [`MAX_SET_SIZE`](super::MAX_SET_SIZE). They keep
     /// their order.
     pub fn new<'a>(
         sets: impl Iterator<Item = (RecordType, u32, impl Iterator<Item = &'a [u8]>)>,
@@ -221,7 +212,7 @@ pub(super) fn begin(out: &mut Vec<u8>, flags: u8) {
     out.push(flags);
 }
 
-/// Appends a set, which must be within [`MAX_SET_SIZE`], to the node at the end of `out`.
+/// Appends a set, which must be within [`MAX_SET_SIZE`](super::MAX_SET_SIZE), to the node at the end of `out`.
 pub(super) fn push_set<'a>(
     out: &mut Vec<u8>,
     (rtype, rank, ttl): (RecordType, Rank, u32),

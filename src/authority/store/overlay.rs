@@ -29,6 +29,25 @@ pub(super) struct Entry<'a> {
     pub children: Children,
 }
 
+impl<'a> Entry<'a> {
+    /// Hides a name of the zone's file that no longer exists.
+    pub const DELETED: Self = Self { node: Node(&[]), children: Children { blocking: 0, all: 0 } };
+
+    /// The node, unless this is [`Self::DELETED`].
+    #[inline]
+    pub fn existing(self) -> Option<Node<'a>> {
+        (!self.node.0.is_empty()).then_some(self.node)
+    }
+
+    /// What it adds to the children of its parent.
+    pub fn weight(self) -> Children {
+        Children {
+            blocking: self.node.blocks_wildcards().into(),
+            all: self.existing().is_some().into(),
+        }
+    }
+}
+
 /// How many entries lie directly below a name, and keep it in existence.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Children {

@@ -1,10 +1,10 @@
 //! Says what became of each claim. Verdicts are worked out when asked for, never stored.
 
 use super::claim::{Claim, Loss, NoAddress, Note, Rank, Verdict};
+use super::contenders::file_owner;
 use super::ledger::Account;
 use super::lookup::{Found, Rule};
 use super::owner::{Owner, OwnerKind};
-use super::refresh::file_owner;
 use super::{Set, Writer, Zone, merge};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;

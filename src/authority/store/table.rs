@@ -9,9 +9,11 @@ use std::sync::OnceLock;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use super::claim::Rank;
-use super::node::{self, MAX_SET_SIZE, Node, Place};
+use super::node::{self, Node, Place};
+use super::rules::{Unsound, check_values};
 use crate::dns::name::{self, Name};
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
@@ -61,15 +63,9 @@ impl Table {
         self.names.find(name).map(|offset| self.names.entry(offset).1)
     }
 
-    /// A copy that lacks some sets.
-    pub(super) fn without(&self, is_left_out: impl Fn(&[u8], RecordType) -> bool) -> Self {
-        let mut copy = TableBuilder::with_capacity(self.names.index.len());
-        for (name, node) in self.iter() {
-            for set in node.sets().filter(|set| !is_left_out(name, set.rtype())) {
-                set.values().for_each(|it| copy.add(name, set.rtype(), set.ttl(), it, set.place()));
-            }
-        }
-        copy.finish(self.apex.clone(), self.files.clone()).0
+    /// How many names lie directly below one, those without records included.
+    pub(super) fn children(&self, name: &[u8]) -> u32 {
+        self.names.find(name).and_then(|at| self.names.children.get(&at)).copied().unwrap_or(0)
     }
 
     /// Whether lookups will mostly miss the processor's nearer caches.
@@ -101,6 +97,8 @@ struct Names {
     arena: Vec<u8>,
     index: HashTable<u32>,
     hasher: RandomState,
+    /// By the offset of each name that has any.
+    children: foldhash::HashMap<u32, u32>,
 }
 
 fn name_at(arena: &[u8], offset: u32) -> &[u8] {
@@ -128,9 +126,9 @@ impl Names {
         (name, Node(&rest[4..4 + length]))
     }
 
-    /// Adds a name, or points it at a new node.
-    fn put(&mut self, name: &[u8], node: &[u8]) {
-        let Self { arena, index, hasher } = self;
+    /// Adds a name, or points it at a new node. Returns its offset.
+    fn put(&mut self, name: &[u8], node: &[u8]) -> u32 {
+        let Self { arena, index, hasher, children } = self;
         let offset = arena.len() as u32;
         arena.push(name.len() as u8);
         arena.extend_from_slice(name);
@@ -138,7 +136,14 @@ impl Names {
         arena.extend_from_slice(node);
         let is_name = |&other: &u32| name_at(arena, other) == name;
         let rehash = |&other: &u32| hash(hasher, name_at(arena, other));
-        index.entry(hash(hasher, name), is_name, rehash).insert(offset);
+        let entry = index.entry(hash(hasher, name), is_name, rehash);
+        if let Entry::Occupied(old) = &entry
+            && let Some(count) = children.remove(old.get())
+        {
+            children.insert(offset, count);
+        }
+        entry.insert(offset);
+        offset
     }
 }
 
@@ -162,7 +167,7 @@ pub enum FlawKind {
     CnameAndOtherData,
     /// A second CNAME, DNAME, ALIAS or SOA.
     SecondValue,
-    /// The set passes [`MAX_SET_SIZE`].
+    /// The set passes [`MAX_SET_SIZE`](super::MAX_SET_SIZE).
     SetTooLarge,
     /// The zone passes 2 GiB in memory.
     ZoneTooLarge,
@@ -287,10 +292,15 @@ impl TableBuilder {
         for (depth, name) in name::lineage(&self.owner).enumerate() {
             self.has_wildcards |= name.starts_with(name::ASTERISK);
             if depth > 0 {
-                if self.names.arena.len() > MAX_ARENA || self.names.find(name).is_some() {
+                if self.names.arena.len() > MAX_ARENA {
                     break;
                 }
-                self.names.put(name, &self.scratch);
+                let known = self.names.find(name);
+                let parent = known.unwrap_or_else(|| self.names.put(name, &self.scratch));
+                *self.names.children.entry(parent).or_default() += 1;
+                if known.is_some() {
+                    break;
+                }
             }
         }
     }
@@ -358,15 +368,15 @@ impl TableBuilder {
             let order = |a: &Pending, b: &Pending| identity(a).cmp(&identity(b));
             set.sort_by(order);
             let values = || set.chunk_by(|a, b| order(a, b).is_eq()).map(|same| value(&same[0]));
-            if first.rtype.is_singleton() && values().count() > 1 {
-                report(&last, FlawKind::SecondValue);
-            } else if node::set_size(values()) > MAX_SET_SIZE {
-                report(&last, FlawKind::SetTooLarge);
-            } else {
-                let header = (first.rtype, Rank::Direct, first.ttl);
-                node::push_set(&mut self.scratch, header, first.place, values());
-                self.records += values().count();
-                self.cuts += usize::from(is_cut_type(first.rtype));
+            match check_values(first.rtype, values()) {
+                Err(Unsound::SecondValue) => report(&last, FlawKind::SecondValue),
+                Err(_) => report(&last, FlawKind::SetTooLarge),
+                Ok(()) => {
+                    let header = (first.rtype, Rank::Direct, first.ttl);
+                    node::push_set(&mut self.scratch, header, first.place, values());
+                    self.records += values().count();
+                    self.cuts += usize::from(is_cut_type(first.rtype));
+                }
             }
         }
         self.names.put(&self.owner, &self.scratch);

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::claim::{Claims, NoAddress};
 use super::flatten::{Addresses, Flattener, Question};
 use super::hosts::HostsFiles;
 use super::ledger::{Ledger, StoredZone};
-use super::node::{Node, Set};
 use super::owner::Owner;
 use super::{Change, Reach, SerialPolicy, Settings, Snapshot, Table, Zone, generated, key_records};
 use crate::authority::signing::{Keys, Signatures};
@@ -26,6 +25,14 @@ struct Declared {
     by_client: bool,
 }
 
+/// The names of a writable file that have lost all their sets, and all names below them.
+#[derive(Default)]
+pub(super) struct Deleted {
+    pub names: HashSet<Name>,
+    /// How many of those lie directly below each name.
+    pub children: HashMap<Name, u32>,
+}
+
 /// A batch of changes, which queries see all at once. See [`Store::change`](super::Store::change).
 pub struct Writer {
     pub(super) settings: Settings,
@@ -33,6 +40,8 @@ pub struct Writer {
     pub(super) hosts: HostsFiles,
     pub(super) draft: Snapshot,
     pub(super) flattener: Flattener,
+    /// By the apex of each writable file.
+    pub(super) deleted: HashMap<Name, Deleted>,
     declared: BTreeMap<Name, Declared>,
     keys: BTreeMap<Name, Arc<Keys>>,
     signing_period: u32,
@@ -60,6 +69,7 @@ impl Writer {
             hosts: HostsFiles::default(),
             draft: Snapshot::default(),
             flattener: Flattener::default(),
+            deleted: HashMap::default(),
             declared: BTreeMap::new(),
             keys: BTreeMap::new(),
             signing_period: 0,
@@ -106,15 +116,7 @@ impl Writer {
         if self.declared.get(apex).is_some_and(|zone| zone.by_client) != stored.stands_alone() {
             self.declare(apex).by_client = stored.stands_alone();
         }
-        let file = self.writable_file(apex).cloned();
-        for name in changed {
-            let in_file = file.as_ref().and_then(|file| file.get(name.wire()));
-            let mut types = in_file.into_iter().flat_map(Node::sets).map(Set::rtype);
-            if types.any(|it| stored.replaces(name, it) != self.ledger.replaces(apex, name, it)) {
-                self.touched_zones.insert(apex.clone());
-            }
-            self.touched_names.push(name.clone());
-        }
+        self.touched_names.extend(changed.cloned());
         if stored.names_from(apex).next().is_some() {
             self.ledger.stored_zones.insert(apex.clone(), (owner, stored));
         } else {
@@ -202,22 +204,8 @@ impl Writer {
         };
     }
 
-    pub(super) fn file(&self, apex: &Name) -> Option<&Arc<Table>> {
+    fn file(&self, apex: &Name) -> Option<&Arc<Table>> {
         self.declared.get(apex)?.files.last().map(|(_, table)| table)
-    }
-
-    fn writable_file(&self, apex: &Name) -> Option<&Arc<Table>> {
-        self.file(apex).filter(|_| self.settings.zones.get(apex).is_some_and(|it| it.writable))
-    }
-
-    /// A zone's file, less the sets that clients have replaced.
-    fn served_file(&self, apex: &Name) -> Option<Arc<Table>> {
-        let Some((file, (_, stored))) =
-            self.writable_file(apex).zip(self.ledger.stored_zones.get(apex))
-        else {
-            return self.file(apex).cloned();
-        };
-        Some(file.without(|name, rtype| stored.replaces(&Name::from_wire(name), rtype)).into())
     }
 
     fn declare(&mut self, apex: &Name) -> &mut Declared {
@@ -311,7 +299,7 @@ impl Writer {
     /// Starts a zone afresh, or removes it, and touches every name that this can move.
     fn rebuild_zone(&mut self, apex: &Name, now: u32) {
         let declared = self.declared.get(apex);
-        let file = self.served_file(apex);
+        let file = self.file(apex).cloned();
         let is_declared = file.is_some() || declared.is_some_and(|zone| zone.by_client);
         let is_configured = self.settings.zones.contains_key(apex);
         if !is_declared {
@@ -323,6 +311,7 @@ impl Writer {
             self.serials.remove(apex);
             self.remove(&generated::owner(apex));
         }
+        self.deleted.remove(apex);
         self.flattener.forget_zone(apex);
         self.touched_names.extend(self.flattener.dependents(apex, true));
         self.touched_names.extend(file.iter().flat_map(|file| file.aliases.iter().cloned()));

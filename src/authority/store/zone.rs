@@ -151,7 +151,7 @@ impl Zone {
             return self.apex_node.as_deref().map(Node);
         }
         let node = match self.entry(name) {
-            Some(entry) => return Some(entry.node),
+            Some(entry) => return entry.existing(),
             None => self.file.as_ref()?.get(name),
         };
         match &self.hosts {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::reply::{Failure, Reply};
-use super::{Call, fields, zone_view, zones};
+use super::{Call, fields, zone_view};
 use crate::dns::name::Name;
+use crate::sources::written::OpenZone;
 use crate::storage::metadata::{self, NSEC3, NSEC3_NARROW};
 
 fn shown(kind: &str, values: &[String]) -> Value {
@@ -39,12 +40,12 @@ pub async fn add(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let body = call.json()?;
     let (kind, values) = (fields::text(&body, "kind")?.to_ascii_uppercase(), values(&body)?);
     check_writable(&kind)?;
-    zones::change(call, apex, move |zone, _| {
-        let metadata = &mut zone.header.metadata;
+    let add = move |open: &mut OpenZone<'_>| {
+        let metadata = &mut open.zone.header.metadata;
         metadata.add(&kind, &values)?;
         Ok(Reply::Created(shown(&kind, metadata.get(&kind))))
-    })
-    .await
+    };
+    call.service.change_zone(&apex, add).await
 }
 
 pub async fn replace(call: &Call, apex: Name, kind: &str) -> Result<Reply, Failure> {
@@ -62,6 +63,7 @@ pub async fn delete(call: &Call, apex: Name, kind: &str) -> Result<Reply, Failur
 async fn set(call: &Call, apex: Name, kind: &str, values: Vec<String>) -> Result<(), Failure> {
     let kind = kind.to_ascii_uppercase();
     check_writable(&kind)?;
-    zones::change(call, apex, move |zone, _| Ok(zone.header.metadata.set(&kind, values.clone())?))
-        .await
+    let set =
+        move |open: &mut OpenZone<'_>| Ok(open.zone.header.metadata.set(&kind, values.clone())?);
+    call.service.change_zone(&apex, set).await
 }

@@ -5,7 +5,9 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use crate::sources::written::Refusal;
 use crate::storage::StorageError;
+use crate::storage::unsound::UnsoundSet;
 
 /// Messages quote what was sent, which may be megabytes. A longer one loses its middle.
 const MAX_MESSAGE: usize = 600;
@@ -89,5 +91,20 @@ impl From<StorageError> for Failure {
             StorageError::Refused(why) => why.into(),
             StorageError::Failed(why) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, why),
         }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoZone => Self::NOT_FOUND,
+            other => other.to_string().into(),
+        }
+    }
+}
+
+impl From<UnsoundSet> for Failure {
+    fn from(why: UnsoundSet) -> Self {
+        why.to_string().into()
     }
 }

@@ -1,18 +1,22 @@
 //! Record sets as requests carry them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
 use super::body::Body;
+use super::reply::Failure;
 use super::{checks, fields};
 use crate::dns::name::Name;
-use crate::dns::rdata::{self, MAX_TTL};
+use crate::dns::rdata::MAX_TTL;
 use crate::dns::record_type::RecordType;
+use crate::powerdns::new_sets::NewSets;
 use crate::storage::content;
-use crate::storage::model::{Comment, NewSets, Record, WrittenZone};
+use crate::storage::edit::Edit;
+use crate::storage::model::{Comment, Record, RecordSet};
+use crate::storage::unsound::UnsoundSet;
 
-/// How many EXTEND entries of a PATCH, and how many PRUNE entries, may name one set. Each rewrites it.
+/// How many EXTEND entries of a PATCH, and how many PRUNE entries, may name one set.
 const MAX_EDITS_OF_A_SET: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::EnumString, strum::Display)]
@@ -28,7 +32,7 @@ enum ChangeType {
 
 /// One entry of `rrsets`. What is `None` stays as it is.
 pub struct Change {
-    pub name: Name,
+    name: Name,
     rtype: RecordType,
     changetype: ChangeType,
     ttl: Option<u32>,
@@ -100,39 +104,40 @@ impl Change {
         Ok(Self { name, rtype, changetype, ttl, records, comments })
     }
 
-    pub fn apply(&self, zone: &mut WrittenZone) -> Result<(), String> {
-        let Self { name, rtype, .. } = self;
-        let mut set = zone.get_or_empty(name, *rtype);
-        let identity = |record: &Record| rdata::identity(*rtype, &record.value).into_owned();
-        let given: HashSet<_> = self.records.iter().flatten().map(identity).collect();
-        match (self.changetype, &self.records) {
-            // Even outside the zone this succeeds: Gardener's extension asks for just that.
-            (ChangeType::Delete, _) => {
-                zone.remove(name, *rtype);
-                return Ok(());
-            }
-            (ChangeType::Replace, Some(records)) => set.records.clone_from(records),
-            (ChangeType::Extend, Some(records)) => {
-                if set.records.is_empty() && self.ttl.is_none() {
-                    return Err(format!("{name} {rtype}: a new set needs \"ttl\""));
-                }
-                set.records.retain(|record| !given.contains(&identity(record)));
-                set.records.extend(records.iter().cloned());
-            }
-            (ChangeType::Prune, _) => set.records.retain(|it| !given.contains(&identity(it))),
-            (_, None) => {}
-        }
-        set.ttl = self.ttl.filter(|_| self.changetype != ChangeType::Prune).unwrap_or(set.ttl);
-        if self.records.is_some() && set.records.is_empty() {
-            set.comments.clear();
-        }
-        if let Some(comments) = &self.comments {
-            set.comments.clone_from(comments);
-        }
+    pub fn apply(&self, edit: &mut Edit<'_>) -> Result<(), Failure> {
+        let (name, rtype) = (&self.name, self.rtype);
+        let records = self.records.as_deref().unwrap_or_default();
         match self.changetype {
-            ChangeType::Prune => zone.put(name, set),
-            _ => checks::put(zone, name, set),
+            // Even outside the zone this succeeds: Gardener's extension asks for just that.
+            ChangeType::Delete => edit.delete(name, |it| it == rtype),
+            ChangeType::Prune => {
+                records.iter().for_each(|it| edit.set(name, rtype).remove(&it.value))
+            }
+            ChangeType::Replace | ChangeType::Extend => self.add(edit, records)?,
         }
+        let set = edit.set(name, rtype);
+        match &self.comments {
+            Some(comments) => set.comments.clone_from(comments),
+            None if self.records.is_some() && set.is_empty() => set.comments.clear(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn add(&self, edit: &mut Edit<'_>, records: &[Record]) -> Result<(), Failure> {
+        let (name, rtype) = (&self.name, self.rtype);
+        checks::check(edit, name, rtype, records)?;
+        let given = RecordSet { records: records.into(), ..RecordSet::empty(rtype) };
+        given.check().map_err(|why| UnsoundSet::new(name, rtype, why))?;
+        let set = edit.set(name, rtype);
+        if self.changetype == ChangeType::Extend && set.is_empty() && self.ttl.is_none() {
+            return Err(format!("{name} {rtype}: a new set needs \"ttl\"").into());
+        } else if self.changetype == ChangeType::Replace && self.records.is_some() {
+            set.clear();
+        }
+        set.ttl = self.ttl.unwrap_or(set.ttl);
+        given.records.into_iter().for_each(|record| set.insert(record));
+        Ok(())
     }
 }
 

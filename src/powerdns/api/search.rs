@@ -28,8 +28,7 @@ pub async fn search(call: &Call) -> Result<Reply, Failure> {
     let (zones, service) = (zone_view::all(call).await?, call.service.clone());
     let pattern = Pattern(WildMatch::new_case_insensitive(pattern));
     let find = move || {
-        let zones =
-            zones.into_iter().map(|(zone, origin)| zone_view::shown(&service, zone, origin));
+        let zones = zones.into_iter().map(|zone| zone_view::shown(&service, zone));
         let (zones, mut found) = (Vec::from_iter(zones), Vec::new());
         let kinds: [(_, Finder); 3] = [("zone", zone), ("record", records), ("comment", comments)];
         for (_, finder) in kinds.iter().filter(|(kind, _)| wanted == "all" || wanted == *kind) {

@@ -12,9 +12,9 @@ use super::reply::{Failure, Reply};
 use super::{Call, SERVER, fields, to_id};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
-use crate::sources::written::{Service, seeded};
+use crate::sources::written::{Service, writable_file};
 use crate::storage::model::{Origin, Record, RecordSet, WrittenZone};
-use crate::storage::{Scope, metadata};
+use crate::storage::{Scope, edit, metadata};
 
 /// What was written in a zone that exists, and why it does.
 pub type Found = (Arc<WrittenZone>, Origin);
@@ -26,20 +26,20 @@ pub async fn find(call: &Call, apex: &Name) -> Result<Found, Failure> {
     Ok((state.zone(apex), origin.ok_or(Failure::NOT_FOUND)?))
 }
 
-/// Likewise all zones.
-pub async fn all(call: &Call) -> Result<Vec<Found>, Failure> {
+/// What was written in each zone that exists.
+pub async fn all(call: &Call) -> Result<Vec<Arc<WrittenZone>>, Failure> {
     let state = call.service.storage.latest(None).await?;
     let snapshot = call.service.feed.served();
     let apexes =
         BTreeSet::from_iter(snapshot.zones().map(|it| it.apex()).chain(state.zones.keys()));
-    let found = |apex| Some((state.zone(apex), state.origin(apex, &snapshot)?));
+    let found = |apex| state.origin(apex, &snapshot).map(|_| state.zone(apex));
     Ok(apexes.into_iter().filter_map(found).collect())
 }
 
 /// A zone with the records of its file, if they are writable. That can take a while.
-pub fn shown(service: &Service, zone: Arc<WrittenZone>, origin: Origin) -> Arc<WrittenZone> {
-    match service.seed(&zone.apex, origin) {
-        Some(file) => seeded::opened(&zone, &file).into(),
+pub fn shown(service: &Service, zone: Arc<WrittenZone>) -> Arc<WrittenZone> {
+    match writable_file(&service.feed.served(), &zone.apex) {
+        Some(file) => edit::over_file(&zone, file).into(),
         None => zone,
     }
 }
@@ -73,8 +73,8 @@ fn summary(call: &Call, zone: &WrittenZone) -> Value {
 pub async fn list(call: &Call) -> Result<Reply, Failure> {
     let wanted = call.parameter("zone").map(fields::absolute_name).transpose()?;
     let mut zones = all(call).await?;
-    zones.retain(|(zone, _)| wanted.as_ref().is_none_or(|wanted| *wanted == zone.apex));
-    let mut summaries = Vec::from_iter(zones.iter().map(|(zone, _)| summary(call, zone)));
+    zones.retain(|zone| wanted.as_ref().is_none_or(|wanted| *wanted == zone.apex));
+    let mut summaries = Vec::from_iter(zones.iter().map(|zone| summary(call, zone)));
     if call.parameter("dnssec") == Some("false") {
         for fields in summaries.iter_mut().filter_map(Value::as_object_mut) {
             fields.retain(|key, _| key != "dnssec" && key != "edited_serial");
@@ -84,13 +84,13 @@ pub async fn list(call: &Call) -> Result<Reply, Failure> {
 }
 
 pub async fn get(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    whole(call, find(call, &apex).await?, StatusCode::OK).await
+    whole(call, find(call, &apex).await?.0, StatusCode::OK).await
 }
 
 /// A zone with its settings, and with the sets that the query string asks for.
 pub async fn whole(
     call: &Call,
-    (zone, origin): Found,
+    zone: Arc<WrittenZone>,
     status: StatusCode,
 ) -> Result<Reply, Failure> {
     let (mut head, settings) = (summary(call, &zone), &zone.header.metadata);
@@ -116,7 +116,7 @@ pub async fn whole(
     let rtype = rtype.map(str::parse::<RecordType>).transpose()?;
     let service = call.service.clone();
     let write = move || {
-        let zone = shown(&service, zone, origin);
+        let zone = shown(&service, zone);
         let sets: Vec<String> = match &name {
             None => zone.all_sets().map(|(name, set)| rrset(name, &set)).collect(),
             Some(name) => (zone.sets(name).iter())
@@ -144,9 +144,9 @@ fn rrset(name: &Name, set: &RecordSet) -> String {
 }
 
 pub async fn export(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let ((zone, origin), service) = (find(call, &apex).await?, call.service.clone());
+    let ((zone, _), service) = (find(call, &apex).await?, call.service.clone());
     let write = move || {
-        let zone = shown(&service, zone, origin);
+        let zone = shown(&service, zone);
         let records = zone.all_sets().flat_map(|(name, set)| {
             let RecordSet { rtype, ttl, records, .. } = set;
             records

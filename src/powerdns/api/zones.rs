@@ -10,12 +10,13 @@ use super::zone_settings::ZoneSettings;
 use super::zone_signing::{ZoneSigning, delete_keys};
 use super::zone_view::{self, find};
 use super::{Call, checks, fields};
-use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
-use crate::sources::written::seeded;
-use crate::storage::model::{Kind, NewSets, Origin, Record, Written, WrittenZone};
+use crate::powerdns::new_sets::NewSets;
+use crate::sources::written::OpenZone;
+use crate::storage::edit::Edit;
+use crate::storage::model::{Kind, Origin, Record, Written, WrittenZone};
 use crate::storage::{Scope, content, metadata};
 use crate::text::diagnostic::one_line;
 use crate::zonefile;
@@ -27,25 +28,6 @@ pub const DEFAULT_SOA: &str =
 const DEFAULT_SOA_DATA: &str =
     "a.misconfigured.dns.server.invalid. hostmaster 0 10800 3600 604800 3600";
 pub const DEFAULT_TTL: u32 = 3600;
-
-/// Edits a zone that exists, all or nothing.
-pub async fn change<T: Send + 'static>(
-    call: &Call,
-    apex: Name,
-    edit: impl Fn(&mut WrittenZone, Origin) -> Result<T, Failure> + Send + Sync + 'static,
-) -> Result<T, Failure> {
-    let (feed, scope) = (call.service.feed.clone(), Scope::Zone(apex.clone()));
-    let edit = move |state: &mut Written| {
-        let origin = state.origin(&apex, &feed.served()).ok_or(Failure::NOT_FOUND)?;
-        state.edit_zone(&apex, |zone| edit(zone, origin))
-    };
-    call.service.storage.change(scope, edit).await
-}
-
-fn check_writable(zone: &WrittenZone, origin: Origin) -> Result<(), String> {
-    let why = origin.read_only_because();
-    why.map_or(Ok(()), |why| Err(format!("{} is read-only: {why}", zone.apex)))
-}
 
 fn step_serial(zone: &mut WrittenZone) {
     zone.step_serial(zone.api_serial_rule());
@@ -73,7 +55,7 @@ pub async fn create(call: &Call) -> Result<Reply, Failure> {
             if is_secondary {
                 zone.names.clear();
             }
-            put_all(zone, &sets)?;
+            put_all(&mut Edit::new(zone, None), &sets)?;
             if !is_secondary {
                 step_serial(zone);
             }
@@ -82,12 +64,17 @@ pub async fn create(call: &Call) -> Result<Reply, Failure> {
     };
     call.service.storage.change(scope, edit).await?;
     signing.apply(call, &name).await?;
-    let created = (call.service.storage.served().zone(&name), Origin::Api);
+    let created = call.service.storage.served().zone(&name);
     zone_view::whole(call, created, StatusCode::CREATED).await
 }
 
-fn put_all(zone: &mut WrittenZone, sets: &NewSets) -> Result<(), String> {
-    sets.0.iter().try_for_each(|((name, _), set)| checks::put(zone, name, set.clone()))
+fn put_all(edit: &mut Edit<'_>, sets: &NewSets) -> Result<(), Failure> {
+    for ((name, rtype), set) in &sets.0 {
+        checks::check(edit, name, *rtype, &set.records)?;
+        edit.replace(name, set.clone())?;
+        edit.commit()?;
+    }
+    Ok(())
 }
 
 /// The records that a new zone starts with.
@@ -127,72 +114,61 @@ fn first_sets(apex: &Name, whole: &Body<'_>, is_secondary: bool) -> Result<NewSe
 
 pub async fn patch(call: &Call, apex: Name) -> Result<Reply, Failure> {
     // A missing zone is a 404 whatever the body holds: that is octoDNS's cue to make it.
-    let (changes, service) = (rrsets::read_changes(&call.body()?), call.service.clone());
-    change(call, apex, move |zone, origin| {
-        check_writable(zone, origin)?;
-        let (changes, old) = (changes.as_ref().map_err(String::clone)?, zone.serial());
-        let names = changes.iter().map(|change| &change.name).collect();
-        seeded::edit(zone, service.seed(&zone.apex, origin).as_deref(), &names, |zone| {
-            changes.iter().try_for_each(|change| change.apply(zone))
+    let changes = rrsets::read_changes(&call.body()?);
+    let patch = move |open: &mut OpenZone<'_>| {
+        let old = open.zone.serial();
+        open.edit(|edit| {
+            let changes = changes.as_ref().map_err(String::clone)?;
+            changes.iter().try_for_each(|change| change.apply(edit))
         })?;
-        step_serial(zone);
-        Ok(old.zip(zone.serial()).map_or(Reply::NoContent, |both| Reply::Patched(both.into())))
-    })
-    .await
+        step_serial(open.zone);
+        Ok(old.zip(open.zone.serial()).map_or(Reply::NoContent, |both| Reply::Patched(both.into())))
+    };
+    call.service.change_zone(&apex, patch).await
 }
 
 /// Changes a zone's settings, and with `rrsets` replaces all its records.
 pub async fn configure(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let (body, service) = (call.body()?, call.service.clone());
+    let body = call.body()?;
     let settings = ZoneSettings::read(call, &body.fields).await?;
     // Clients that send back what they read without its records have an empty list here.
     let sets = rrsets::read_all(&body)?.filter(|sets| !sets.0.is_empty());
     let signing = ZoneSigning::read(call, &apex, &body.fields).await?;
-    change(call, apex.clone(), move |zone, origin| {
-        if origin == Origin::File || sets.is_some() {
-            check_writable(zone, origin)?;
+    let configure = move |open: &mut OpenZone<'_>| {
+        if open.origin == Origin::File || sets.is_some() {
+            open.check_writable()?;
         }
-        settings.apply(&mut zone.header)?;
-        if let Some(sets) = &sets {
-            replace_records(zone, service.seed(&zone.apex, origin).as_deref(), sets)?;
-        }
-        Ok(())
-    })
-    .await?;
+        settings.apply(&mut open.zone.header)?;
+        sets.as_ref().map_or(Ok(()), |sets| replace_records(open, sets))
+    };
+    call.service.change_zone(&apex, configure).await?;
     signing.apply(call, &apex).await.map(|()| Reply::NoContent)
 }
 
-fn replace_records(
-    zone: &mut WrittenZone,
-    file: Option<&Table>,
-    sets: &NewSets,
-) -> Result<(), String> {
-    if zone.header.own_zone && file.is_none() && !sets.has_records(&zone.apex, RecordType::SOA) {
-        return Err("\"rrsets\" replaces all records, so it must hold the zone's SOA".into());
+fn replace_records(open: &mut OpenZone<'_>, sets: &NewSets) -> Result<(), Failure> {
+    if open.origin == Origin::Api && !sets.has_records(&open.zone.apex, RecordType::SOA) {
+        let why = "\"rrsets\" replaces all records, so it must hold the zone's SOA";
+        return Err(why.to_owned().into());
     }
-    let in_file = file.into_iter().flat_map(Table::iter).map(|(name, _)| Name::from_wire(name));
-    let in_file: Vec<_> = in_file.collect();
-    zone.names.clear();
-    seeded::edit(zone, file, &in_file.iter().collect(), |zone| {
-        // Now this takes the file's sets.
-        zone.names.clear();
-        put_all(zone, sets)
+    open.edit(|edit| {
+        edit.clear();
+        put_all(edit, sets)
     })?;
-    step_serial(zone);
+    step_serial(open.zone);
     Ok(())
 }
 
 pub async fn delete(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    change(call, apex.clone(), |zone, _| {
+    let delete = |OpenZone { zone, .. }: &mut OpenZone<'_>| {
         if !zone.header.own_zone || zone.header.following.is_configured {
             let why =
                 format!("{} is in zonelet's config, and can be removed only there", zone.apex);
-            return Err(why.into());
+            return Err(Failure::from(why));
         }
-        *zone = WrittenZone::new(zone.apex.clone());
+        **zone = WrittenZone::new(zone.apex.clone());
         Ok(())
-    })
-    .await?;
+    };
+    call.service.change_zone(&apex, delete).await?;
     delete_keys(call, &apex).await.map(|()| Reply::NoContent)
 }
 

@@ -9,9 +9,11 @@ use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::tsig;
+use crate::powerdns::new_sets::NewSets;
 use crate::storage::content;
+use crate::storage::edit::Edit;
 use crate::storage::format::read_name;
-use crate::storage::model::{Comment, Header, Kind, NewSets, Record, Written, WrittenZone};
+use crate::storage::model::{Comment, Header, Kind, Record, Written, WrittenZone};
 use crate::storage::signing_key::SigningKey;
 use crate::text::values::parse_server;
 
@@ -127,8 +129,9 @@ impl Installation {
                 let what = format!("the disabled {name} {rtype} {}", spare.content);
                 self.leave_out(what, "a name has only one record of this type");
             }
-            if let Err(why) = zone.put(&name, set) {
-                self.left_out.push(why);
+            let mut edit = Edit::new(&mut zone, None);
+            if let Err(why) = edit.replace(&name, set).and_then(|()| edit.commit()) {
+                self.left_out.push(why.to_string());
             }
         }
         if !zone.stands_alone() {

@@ -9,6 +9,7 @@ use super::installation::{Installation, RawRecord};
 use crate::authority::synthesis::{Reverse, Synthesis};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::storage::edit::Edit;
 use crate::storage::format::read_name;
 use crate::storage::model::WrittenZone;
 
@@ -110,7 +111,9 @@ fn split_off(installation: &mut Installation, apex: &Name) {
     inner.names.keys().for_each(|name| _ = outer.names.remove(name));
     // The apex of a zone cannot be an alias.
     if inner.has(apex, RecordType::CNAME) {
-        inner.remove(apex, RecordType::CNAME);
+        let mut edit = Edit::new(&mut inner, None);
+        edit.delete(apex, |rtype| rtype == RecordType::CNAME);
+        installation.left_out.extend(edit.commit().err().map(|why| why.to_string()));
         installation.left_out.push(format!("{apex} CNAME: the name is now the apex of a zone"));
     }
     state.insert(outer);

@@ -10,7 +10,9 @@ use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::serial;
 use crate::dns::wire::{WireRecord, class};
-use crate::storage::model::{Record, RecordSet, WrittenZone};
+use crate::storage::edit::Edit;
+use crate::storage::model::{Record, WrittenZone};
+use crate::storage::unsound::UnsoundSet;
 
 const MAX_RECORDS: usize = 2_000_000;
 /// Of names and data, uncompressed.
@@ -124,38 +126,28 @@ impl Incoming {
     }
 
     /// The new copy, if it makes a sound zone.
-    pub fn finish(mut self) -> Result<WrittenZone, String> {
+    pub fn finish(mut self) -> Result<WrittenZone, UnsoundSet> {
         if let Some(soa) = self.soa.take() {
-            self.zone.remove(&soa.name, RecordType::SOA);
             self.note(soa, true);
         }
-        let (mut zone, mut changes) = (self.zone, self.changes.into_iter().peekable());
-        while let Some(((name, ..), _)) = changes.peek() {
-            let (name, mut sets) = (name.clone(), BTreeMap::new());
-            for RecordSet { rtype, ttl, records, .. } in zone.sets(&name) {
-                let keyed = |it: Record| (rdata::identity(rtype, &it.value).into_owned(), it);
-                sets.insert(rtype, (ttl, BTreeMap::from_iter(records.into_iter().map(keyed))));
-            }
-            while let Some(((_, rtype, identity), change)) = changes.next_if(|(it, _)| it.0 == name)
-            {
-                let (set_ttl, records) = sets.entry(rtype).or_default();
-                match change {
-                    Some((ttl, value)) => {
-                        *set_ttl = ttl;
-                        records.insert(identity, record(rtype, value));
-                    }
-                    None => _ = records.remove(&identity),
+        let mut edit = Edit::new(&mut self.zone, None);
+        edit.delete(&edit.zone().apex.clone(), |rtype| rtype == RecordType::SOA);
+        let mut changes = self.changes.into_iter().peekable();
+        while let Some(((name, rtype, identity), change)) = changes.next() {
+            let set = edit.set(&name, rtype);
+            match change {
+                Some((ttl, value)) => {
+                    set.ttl = ttl;
+                    set.insert(record(rtype, value));
                 }
+                None => set.remove(&identity),
             }
-            let set = |(rtype, (ttl, records)): (_, (_, BTreeMap<_, _>))| RecordSet {
-                ttl,
-                records: records.into_values().collect(),
-                ..RecordSet::empty(rtype)
-            };
-            let sets = sets.into_iter().map(set).collect();
-            zone.put_all(&name, sets).map_err(|why| format!("its zone is not sound: {why}"))?;
+            // Name by name, as drafts of a million would take a gigabyte.
+            if changes.peek().is_none_or(|((next, ..), _)| *next != name) {
+                edit.commit()?;
+            }
         }
-        Ok(zone)
+        Ok(self.zone)
     }
 }
 

@@ -103,7 +103,8 @@ async fn transfer(
             Progress::Unfinished => tokio::task::yield_now().await,
             Progress::NothingNew => return Ok(Fetched::Current),
             Progress::Finished { is_whole } => {
-                let copy = tasks.blocking(|| incoming.finish()).await.map_err(Failure::Other)?;
+                let unsound = |why| Failure::Other(format!("its zone is not sound: {why}"));
+                let copy = tasks.blocking(|| incoming.finish()).await.map_err(unsound)?;
                 return Ok(Fetched::Newer { copy, is_whole });
             }
         }
