@@ -26,10 +26,9 @@ pub const CHUNK_COMPONENT: &str = "record-chunks";
 /// Its value on a chunk is the zone's [`format::digest`].
 pub const ZONE_LABEL: &str = "zonelet-zone";
 
-/// Each write stores the head again, so this sets the cost of one. It is about 30 names.
-const MAX_HEAD_NAMES: usize = 2 << 10;
-/// In a hurry a head may grow to this size, and no larger layer is written again.
-const MAX_IN_A_HURRY: usize = 64 << 10;
+/// Each write stores the head again, so its size sets the cost of one. This is about 30 names.
+const USUAL: Limits = Limits { head: 2 << 10, merged: usize::MAX };
+const HURRIED: Limits = Limits { head: 64 << 10, merged: 64 << 10 };
 /// Half of what the API server takes in an object.
 const MAX_CHUNK: usize = 512 << 10;
 /// A zone must be written anew within one request's deadline.
@@ -38,6 +37,20 @@ const MAX_ZONE: usize = 32_000_000;
 const MAX_LAYERS: usize = 32;
 
 type Names = OrdMap<Name, Sets>;
+
+/// How many bytes of names a write may leave in the head, and may write again for one layer.
+#[derive(Clone, Copy)]
+struct Limits {
+    head: usize,
+    merged: usize,
+}
+
+/// What turns some layers into a version of the zone.
+struct Difference {
+    json: String,
+    /// The size of all of that version's names in this form.
+    zone_bytes: usize,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -131,62 +144,77 @@ impl Stack {
 
     /// Stores `zone` on top of these layers. A hurried plan leaves what it can to a later one.
     pub fn plan(mut self, zone: &WrittenZone, is_hurried: bool) -> Result<Plan, String> {
-        let (largest_head, largest_merged) = if is_hurried {
-            (MAX_IN_A_HURRY, MAX_IN_A_HURRY)
-        } else {
-            (MAX_HEAD_NAMES, usize::MAX)
-        };
-        let (mut names, zone_bytes) = self.difference(&zone.names);
-        if zone_bytes > MAX_ZONE {
+        let mut top = self.difference(&zone.names);
+        if top.zone_bytes > MAX_ZONE {
             return Err(format!(
-                "the zone {} would take {zone_bytes} bytes, and in the cluster a zone holds \
-                 {MAX_ZONE}; split the zone, or keep records on a volume with {}",
+                "the zone {} would take {} bytes, and in the cluster a zone holds {MAX_ZONE}; \
+                 split the zone, or keep records on a volume with {}",
                 zone.apex,
+                top.zone_bytes,
                 Setting::DataDir
             ));
         }
-        let (depth, mut merged) = (self.0.len(), names.len());
-        while let Some((top, _)) = self.0.last() {
-            let (is_full, has_shrunk) = (merged > largest_head, zone_bytes < top.zone_bytes / 2);
-            let is_due = is_full && top.bytes < 2 * merged || has_shrunk;
-            if !(is_due && top.bytes <= largest_merged || is_full && self.0.len() >= MAX_LAYERS) {
-                break;
-            }
-            merged += top.bytes;
-            self.0.pop();
+        let limits = if is_hurried { HURRIED } else { USUAL };
+        let kept = self.layers_to_keep(&top, limits);
+        if kept < self.0.len() {
+            self.0.truncate(kept);
+            top.json = self.difference(&zone.names).json;
         }
-        if self.0.len() < depth {
-            (names, _) = self.difference(&zone.names);
-        }
-        let mut new_chunks = Vec::new();
-        if names.len() > largest_head {
-            let text = std::mem::replace(&mut names, "{}".into());
-            let parts: Vec<_> = cut(&text).collect();
-            let id = getrandom::u32().map_err(|why| why.to_string())?;
-            let layer = Layer { id, chunks: parts.len() as u8, bytes: text.len(), zone_bytes };
-            let head_name = format::object_name(&zone.apex);
-            let named = layer.chunk_names(&head_name).zip(parts);
-            new_chunks.extend(named.map(|(name, part)| chunk(&zone.apex, &name, part)));
-            self.0.push((layer, zone.names.clone()));
-        }
+        let (in_head, new_chunks) = match top.json.len() > limits.head {
+            true => ("{}".into(), self.push_layer(zone, &top)?),
+            false => (top.json, Vec::new()),
+        };
         let head = format::to_json(&Head {
             format: FORMAT,
             zone: zone.apex.to_string(),
             header: zone.header.clone(),
             layers: self.layers().cloned().collect(),
-            names: RawValue::from_string(names).map_err(|why| why.to_string())?,
+            names: RawValue::from_string(in_head).map_err(|why| why.to_string())?,
         });
         let name = format::object_name(&zone.apex);
         let head = format::object("ConfigMap", &name, json!({ HEAD_ENTRY: head }));
         Ok(Plan { new_chunks, head, stack: self })
     }
 
+    /// How many layers stay as they are. Those above them are merged with what goes on `top`.
+    fn layers_to_keep(&self, top: &Difference, limits: Limits) -> usize {
+        let (mut kept, mut merged_bytes) = (self.0.len(), top.json.len());
+        for (layer, _) in self.0.iter().rev() {
+            let needs_layer = merged_bytes > limits.head;
+            let is_alike = needs_layer && layer.bytes < 2 * merged_bytes;
+            let is_mostly_deleted = top.zone_bytes < layer.zone_bytes / 2;
+            let should_merge = (is_alike || is_mostly_deleted) && layer.bytes <= limits.merged;
+            let must_merge = needs_layer && kept >= MAX_LAYERS;
+            if !should_merge && !must_merge {
+                break;
+            }
+            merged_bytes += layer.bytes;
+            kept -= 1;
+        }
+        kept
+    }
+
+    /// Adds a layer, and returns its chunks.
+    fn push_layer(&mut self, zone: &WrittenZone, top: &Difference) -> Result<Vec<Value>, String> {
+        let parts = Vec::from_iter(cut(&top.json));
+        let layer = Layer {
+            id: getrandom::u32().map_err(|why| why.to_string())?,
+            chunks: parts.len() as u8,
+            bytes: top.json.len(),
+            zone_bytes: top.zone_bytes,
+        };
+        let head = format::object_name(&zone.apex);
+        let named = layer.chunk_names(&head).zip(parts);
+        let chunks = named.map(|(name, part)| chunk(&zone.apex, &name, part)).collect();
+        self.0.push((layer, zone.names.clone()));
+        Ok(chunks)
+    }
+
     fn names(&self) -> Names {
         self.0.last().map(|(_, names)| names.clone()).unwrap_or_default()
     }
 
-    /// The JSON that turns these layers into `new`, and the size of all of `new` in that form.
-    fn difference(&self, new: &Names) -> (String, usize) {
+    fn difference(&self, new: &Names) -> Difference {
         let entry = |name: &Name, sets: Option<&Sets>| {
             let sets = sets.map(StoredSet::all_of).unwrap_or_default();
             format!("{}:{}", format::to_json(name), format::to_json(&sets))
@@ -199,7 +227,7 @@ impl Stack {
             size = size.saturating_add(sets.map_or(0, |_| text.len() + 1)).saturating_sub(replaced);
             entries.push(text);
         }
-        (format!("{{{}}}", entries.join(",")), size)
+        Difference { json: format!("{{{}}}", entries.join(",")), zone_bytes: size }
     }
 }
 
@@ -317,7 +345,7 @@ mod tests {
         zone.header.own_zone = true;
         apply(&mut zone, r#"{"test.":[{"type":"SOA","ttl":1,"records":["a. b. 1 2 3 4 5"]}]}"#)
             .unwrap();
-        set(&mut zone, 0, RecordType::NULL, &[0; MAX_HEAD_NAMES]);
+        set(&mut zone, 0, RecordType::NULL, &[0; USUAL.head]);
         stored.write(&mut stack, &zone);
         zone.names.remove(&apex);
         zone.header.own_zone = false;
@@ -329,7 +357,7 @@ mod tests {
     fn merges_that_are_put_off_leave_a_head_that_can_be_read() {
         let (mut zone, mut stack) = (WrittenZone::new("test".parse().unwrap()), Stack::default());
         for round in 0..40 {
-            set(&mut zone, round, RecordType::NULL, &[0; MAX_IN_A_HURRY / 2]);
+            set(&mut zone, round, RecordType::NULL, &[0; HURRIED.head / 2]);
             let plan = stack.plan(&zone, true).unwrap();
             let head = Head::parse(plan.head["data"][HEAD_ENTRY].as_str().unwrap()).unwrap();
             assert_eq!(head.layers.len(), MAX_LAYERS.min(round as usize + 1));

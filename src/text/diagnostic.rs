@@ -1,5 +1,6 @@
 //! Errors and warnings about files that people write.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 /// How much of a line is shown.
@@ -56,6 +57,15 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
+    fn text(&self, before_excerpt: &str) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let severity = if self.is_error() { "error" } else { "warning" };
+        let (file, message) = (Printable(&self.file), Printable(&self.message));
+        let excerpt =
+            self.excerpt.as_deref().map(|it| format!("{before_excerpt}{}", Printable(it)));
+        format!("{file}{line}: {severity}: {message}{}", excerpt.unwrap_or_default())
+    }
+
     /// Writes it to the log, on one line.
     pub fn log(&self) {
         let text = one_line(self);
@@ -68,24 +78,15 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", Printable(&self.file))?;
-        if let Some(line) = self.line {
-            write!(f, ":{line}")?;
-        }
-        let severity = if self.is_error() { "error" } else { "warning" };
-        write!(f, ": {severity}: {}", Printable(&self.message))?;
-        match &self.excerpt {
-            Some(excerpt) => write!(f, "\n    {}", Printable(excerpt)),
-            None => Ok(()),
-        }
+        f.write_str(&self.text("\n    "))
     }
 }
 
 impl std::error::Error for Diagnostic {}
 
-/// A [`Diagnostic`], or an error that wraps one, on a single line, as logs and replies need it.
-pub fn one_line(error: impl fmt::Display) -> String {
-    error.to_string().replace("\n    ", " | ")
+/// On a single line, as logs and replies need it.
+pub fn one_line(diagnostic: impl Borrow<Diagnostic>) -> String {
+    diagnostic.borrow().text(" | ")
 }
 
 /// As in "1 zone" and "2 zones".

@@ -21,7 +21,7 @@ use crate::sources::kubernetes::object::{
 const MAX_PAIRS: usize = 100_000;
 
 pub fn read(route: &Route, object: &Object, reading: &mut Reading<'_>) {
-    let (annotations, index) = (&object.annotations, reading.index);
+    let annotations = &object.annotations;
     let source = reading.host_source(annotations, Annotation::GatewayHostnameSource);
     let mut hosts = BTreeSet::new();
     if source != Some(HostSource::Annotation) {
@@ -30,61 +30,100 @@ pub fn read(route: &Route, object: &Object, reading: &mut Reading<'_>) {
     if source != Some(HostSource::Spec) {
         hosts.extend(reading.hosts(annotations.list(Annotation::Hostname)));
     }
-    let takes_listeners = route.hosts.is_empty() && source != Some(HostSource::Annotation);
-    let wanted: Vec<_> = hosts.iter().map(Some).chain(takes_listeners.then_some(None)).collect();
-
-    // For each name, the parents that serve it, by their place in `targets`.
-    let (mut served, mut targets) = (BTreeMap::<Name, BTreeSet<usize>>::new(), Vec::new());
-    let mut unmatched: BTreeSet<&Name> = hosts.iter().collect();
-    let mut obstacle = "it names no Gateway among its parentRefs".to_owned();
-    let mut pairs = 0;
-    for parent in &route.parents {
-        let attachment = match attachment(route, parent, object, index) {
-            Ok(attachment) => attachment,
-            Err(why) => {
-                obstacle = why;
-                continue;
-            }
-        };
-        obstacle = format!("no listener of {} admits it", parent.key);
-        let listeners =
-            attachment.listeners.iter().filter(|it| admits(it, &object.key, parent, index));
-        let named = listeners.map(|it| it.hostname.as_deref().filter(|text| !text.is_empty()));
-        let listeners_hosts =
-            BTreeSet::from_iter(named.flat_map(|it| it.map(parse_host).transpose()));
-        pairs += listeners_hosts.len() * wanted.len();
-        if pairs > MAX_PAIRS {
-            reading.refuse_more();
-            break;
-        }
-        for own in &listeners_hosts {
-            for &host in &wanted {
-                let Some(name) = intersect(host, own.as_ref()) else { continue };
-                served.entry(name.clone()).or_default().insert(targets.len());
-                host.inspect(|host| _ = unmatched.remove(host));
-            }
-        }
-        let Attachment { annotations, key, gateway, .. } = attachment;
-        targets.push(gateway::targets(annotations, key, gateway, reading));
-    }
+    // A route without hosts of its own takes those of its listeners.
+    let takes_all = route.hosts.is_empty() && source != Some(HostSource::Annotation);
+    let wanted = Vec::from_iter(hosts.iter().map(Some).chain(takes_all.then_some(None)));
+    let matches = Matches::of(route, object, &wanted, reading);
 
     let ttl = reading.ttl(annotations);
-    for (host, parents) in served {
-        let mut merged = Targets::observed([]);
-        parents
-            .iter()
-            .take_while(|_| !reading.is_full())
-            .for_each(|&at| merged.merge(&targets[at]));
-        reading.point(&host, &merged, ttl);
+    for (name, parents) in &matches.parents_by_name {
+        let mut targets = Targets::observed([]);
+        for &parent in parents.iter().take_while(|_| !reading.is_full()) {
+            targets.merge(&matches.targets[parent]);
+        }
+        reading.point(name, &targets, ttl);
     }
-    if pairs > MAX_PAIRS {
-        obstacle = "it is over the limit of records for one object".into();
-    } else if hosts.is_empty() && matches!(object.key.kind, Kind::TcpRoute | Kind::UdpRoute) {
+    let has_no_host =
+        hosts.is_empty() && matches!(object.key.kind, Kind::TcpRoute | Kind::UdpRoute);
+    if has_no_host && matches.pairs <= MAX_PAIRS {
         reading.ignore(annotations, Annotation::Ttl, "add a hostname annotation");
     }
-    let why = format!("has this host, but {obstacle}");
-    unmatched.into_iter().for_each(|host| reading.note(host, &why));
+    let why = format!("has this host, but {}", matches.obstacle);
+    hosts
+        .iter()
+        .filter(|host| !matches.admitted.contains(host))
+        .for_each(|it| reading.note(it, &why));
     reading.respect_controller(annotations);
+}
+
+/// What comes of holding a route's hosts against the listeners of its parents.
+#[derive(Default)]
+struct Matches<'a> {
+    /// Where each parent that counts leads.
+    targets: Vec<Targets>,
+    /// The names to serve, each with its parents' places in `targets`.
+    parents_by_name: BTreeMap<Name, BTreeSet<usize>>,
+    /// The route's hosts that some listener admits.
+    admitted: BTreeSet<&'a Name>,
+    /// Why the last parent does not serve the other hosts.
+    obstacle: String,
+    pairs: usize,
+}
+
+impl<'a> Matches<'a> {
+    /// Among the `wanted` hosts, `None` stands for all.
+    fn of(
+        route: &Route,
+        object: &Object,
+        wanted: &[Option<&'a Name>],
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        let (index, obstacle) = (reading.index, "it names no Gateway among its parentRefs".into());
+        let mut this = Self { obstacle, ..Self::default() };
+        for parent in &route.parents {
+            let Attachment { listeners, key, gateway, annotations } =
+                match attachment(route, parent, object, index) {
+                    Ok(attachment) => attachment,
+                    Err(why) => {
+                        this.obstacle = why;
+                        continue;
+                    }
+                };
+            let offered =
+                hosts_of(listeners.iter().filter(|it| admits(it, &object.key, parent, index)));
+            this.pairs += offered.len() * wanted.len();
+            if this.pairs > MAX_PAIRS {
+                this.obstacle = "it is over the limit of records for one object".into();
+                reading.refuse_more();
+                break;
+            }
+            this.obstacle = format!("no listener of {} admits it", parent.key);
+            this.add_parent(wanted, &offered, gateway::targets(annotations, key, gateway, reading));
+        }
+        this
+    }
+
+    fn add_parent(
+        &mut self,
+        wanted: &[Option<&'a Name>],
+        offered: &BTreeSet<Option<Name>>,
+        targets: Targets,
+    ) {
+        for listeners_host in offered {
+            for &host in wanted {
+                let Some(name) = intersect(host, listeners_host.as_ref()) else { continue };
+                self.parents_by_name.entry(name.clone()).or_default().insert(self.targets.len());
+                self.admitted.extend(host);
+            }
+        }
+        self.targets.push(targets);
+    }
+}
+
+/// `None` stands for a listener that takes all hosts. One whose host is invalid takes none.
+fn hosts_of<'a>(listeners: impl Iterator<Item = &'a Listener>) -> BTreeSet<Option<Name>> {
+    let texts = listeners.map(|it| it.hostname.as_deref().filter(|text| !text.is_empty()));
+    texts.flat_map(|text| text.map(parse_host).transpose()).collect()
 }
 
 /// What a parent offers a route.
