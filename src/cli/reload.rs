@@ -1,8 +1,9 @@
 //! Applies changes to the config file's zones while the server runs.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use tracing::{info, warn};
+use tracing::info;
 
 use super::config::Flags;
 use crate::authority::store::Settings;
@@ -15,7 +16,10 @@ pub(super) struct ConfigReload {
     pub flags: Flags,
     /// The keys that were read at the start and cannot change.
     pub fixed: toml::Table,
+    /// The settings of the start.
     pub first: Settings,
+    /// The keys that have changed since, and wait for a restart.
+    pub waiting: Vec<String>,
 }
 
 impl ConfigFiles for ConfigReload {
@@ -38,8 +42,15 @@ impl ConfigFiles for ConfigReload {
         if feed.change(|batch| batch.configure(Settings { forwards, forwarded, ..settings })) {
             info!("reloaded the zones of {}", self.path.display());
         }
-        if fixed != self.fixed {
-            warn!("{} has other changes too, which need a restart", self.path.display());
-        }
+        let keys = BTreeSet::from_iter(fixed.keys().chain(self.fixed.keys()));
+        let changed = keys.into_iter().filter(|key| fixed.get(*key) != self.fixed.get(*key));
+        self.waiting = changed.cloned().collect();
+    }
+
+    fn warnings(&self) -> Vec<Diagnostic> {
+        let why = format!("the changes to {} need a restart", self.waiting.join(", "));
+        Vec::from_iter(
+            (!self.waiting.is_empty()).then(|| Diagnostic::warning(self.path.display(), why)),
+        )
     }
 }

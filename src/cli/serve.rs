@@ -85,7 +85,8 @@ async fn serve(flags: Flags, loaded: Loaded) -> anyhow::Result<()> {
 async fn builder(flags: Flags, loaded: Loaded) -> anyhow::Result<Builder> {
     let Loaded { config, mut builder, fixed } = loaded;
     if let Some(path) = flags.config.clone() {
-        let reload = ConfigReload { path, flags, fixed, first: builder.settings()? };
+        let reload =
+            ConfigReload { path, flags, fixed, first: builder.settings()?, waiting: Vec::new() };
         builder = builder.source(ConfigSource::new("config", reload));
     }
     if !config.zone_files.is_empty() {

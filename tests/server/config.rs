@@ -105,11 +105,25 @@ fn zones_follow_the_config_file() {
     files.write("z.toml", "zones = ['two']\nsynthesize = ['three']\nworkers = 1");
     server.wait_for("10.0.0.1.three", "A", "10.0.0.1");
     assert_eq!([server.short("one", "NS"), server.short("two", "NS")], ["REFUSED", "ns.two."]);
-    server.process.wait_for_log("need a restart");
+    server.process.wait_for_log("the changes to workers need a restart");
+    eventually_eq(true, || server.get("/admin/status").1.contains("workers need a restart"));
 
     files.write("z.toml", "zonez = []");
     assert_contains(&server.process.wait_for_log("last good settings stay"), "z.toml:1");
     assert_eq!((server.short("two", "NS").as_str(), server.get("/readyz").0), ("ns.two.", 200));
+}
+
+#[test]
+fn a_new_upstream_waits_whole_for_a_restart() {
+    let (files, public) = (Files::new(), zonelet::Builder::new().zone("test").start().unwrap());
+    public.set("db.corp.test", "A", ["192.0.2.1"]).unwrap();
+    let config = |zone, more| {
+        format!("zones = ['test', '{zone}']\nforward = ['{}'{more}]", public.address())
+    };
+    let server = Zonelet::serve(["--config", &files.write("z.toml", config("one", ""))]);
+    files.write("z.toml", config("two", ", 'corp.test=127.0.0.1:1'"));
+    server.wait_for("two", "NS", "ns.two.");
+    assert_eq!(resolve(server.dns, "db.corp.test", "A"), "NXDOMAIN");
 }
 
 #[test]

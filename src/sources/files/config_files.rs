@@ -18,6 +18,11 @@ pub trait ConfigFiles: Send + Sync + 'static {
     fn paths(&self) -> Vec<PathBuf>;
     fn read(&self) -> Result<Self::Value, Diagnostic>;
     fn apply(&mut self, value: Self::Value, feed: &Feed);
+
+    /// What is odd about the value that was applied last.
+    fn warnings(&self) -> Vec<Diagnostic> {
+        Vec::new()
+    }
 }
 
 /// A source that claims nothing, and keeps a [`ConfigFiles`] current.
@@ -90,5 +95,9 @@ impl<S: ConfigFiles> Files for Watched<S> {
             self.setting.apply(value, &self.feed);
             self.has_loaded = true;
         }
+    }
+
+    fn conflicts(&self) -> Vec<Diagnostic> {
+        self.setting.warnings()
     }
 }
