@@ -8,7 +8,9 @@ use zonelet::internals::answer::{Asker, Responder};
 use zonelet::internals::store::{Settings, Snapshot, Store};
 use zonelet::internals::zonefile;
 
+use super::lossy;
 use super::mmsg::Batch;
+use super::servers::Forwarder;
 use super::workload::{self, STORED_NAMES};
 
 pub const COUNTED_QUERIES: usize = 100_000;
@@ -18,6 +20,7 @@ pub fn run(arguments: &[&str]) {
         ["reflect", port] => reflect(port.parse().unwrap()),
         ["churn", port, rate] => churn(port.parse().unwrap(), rate.parse().unwrap()),
         ["count", names] => count(names.parse().unwrap()),
+        ["look-up", which] => lossy::look_up(Forwarder::ALL[which.parse::<usize>().unwrap()]),
         _ => panic!("unknown child {arguments:?}"),
     }
 }

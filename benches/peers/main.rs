@@ -7,6 +7,7 @@
 mod linux {
     pub mod children;
     pub mod load;
+    pub mod lossy;
     pub mod mmsg;
     pub mod parts;
     pub mod plot;

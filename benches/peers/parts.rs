@@ -9,9 +9,9 @@ use nix::unistd::Pid;
 
 use super::children::COUNTED_QUERIES;
 use super::load::{Clients, Generator, median};
-use super::plot;
 use super::servers::{Forwarder, Kind, Server, program};
 use super::workload::{self, STORED_NAMES, Workload};
+use super::{lossy, plot};
 
 const ROUNDS: usize = 31;
 const PEERS: [Kind; 7] = [
@@ -23,11 +23,12 @@ const PEERS: [Kind; 7] = [
     Kind::CoreDns,
     Kind::PowerDns,
 ];
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("cost", cost),
     ("builds", builds),
     ("latency", latency),
     ("forwarding", forwarding),
+    ("lossy", lossy),
     ("signing", signing),
     ("million", million),
     ("instructions", instructions),
@@ -178,8 +179,7 @@ fn forwarding() {
     let upstream = Server::start(Kind::Zonelet, Some(&zone_file(STORED_NAMES)), "host0.bench.test");
     sched_setaffinity(Pid::from_raw(0), &cores).unwrap();
     let [ours, unbound, dnsmasq, coredns] =
-        [Forwarder::Zonelet, Forwarder::Unbound, Forwarder::Dnsmasq, Forwarder::CoreDns]
-            .map(|which| Kind::Forwarding(which, upstream.port));
+        Forwarder::ALL.map(|which| Kind::Forwarding(which, upstream.port));
     let kinds = [ours, Kind::Reflector, unbound, dnsmasq, coredns];
     let servers = start_pinned(&kinds);
     let servers: Vec<_> = servers.iter().collect();
@@ -196,6 +196,18 @@ fn forwarding() {
     let mut generator = Generator::new(Workload::Cached, Clients::Many);
     row("median µs of a hit", cells(compare(&servers, |server| generator.latency(server))));
     report_losses(&generator);
+}
+
+fn lossy() {
+    // They hardly use the processor, so they run side by side.
+    let running = Forwarder::ALL.map(|which| std::thread::spawn(move || lossy::measure(which)));
+    let results = running.map(|it| it.join().unwrap());
+    head("a lossy upstream", &Forwarder::ALL.map(|which| Kind::Forwarding(which, 0).label()));
+    let titles =
+        ["lookups that fail", "median seconds", "95th percentile", "queries upstream for each"];
+    for (index, title) in titles.into_iter().enumerate() {
+        row(title, results.iter().map(|figures| figures[index].clone()));
+    }
 }
 
 fn signing() {

@@ -41,6 +41,10 @@ pub enum Forwarder {
     CoreDns,
 }
 
+impl Forwarder {
+    pub const ALL: [Self; 4] = [Self::Zonelet, Self::Unbound, Self::Dnsmasq, Self::CoreDns];
+}
+
 impl Kind {
     pub fn label(self) -> &'static str {
         match self {
@@ -186,7 +190,7 @@ fn command(kind: Kind, port: u16, zone: Option<&Path>, folder: &Path) -> Command
                 "port={port}\nlisten-address=127.0.0.1\nbind-interfaces\nno-resolv\nno-hosts\n\
                  pid-file=\ncache-size=10000\ndns-forward-max=256\nserver=127.0.0.1#{upstream}\n"
             );
-            with(program("dnsmasq"), &["-k", "-C", &write("dnsmasq.conf", config)])
+            with(program("dnsmasq"), &["-d", "-C", &write("dnsmasq.conf", config)])
         }
         Kind::Forwarding(Forwarder::CoreDns, upstream) => {
             let config = format!(
@@ -235,7 +239,11 @@ fn command(kind: Kind, port: u16, zone: Option<&Path>, folder: &Path) -> Command
 impl Server {
     /// Starts it on the cores of this thread, and waits until it answers `probe`.
     pub fn start(kind: Kind, zone: Option<&Path>, probe: &str) -> Self {
-        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        Self::start_on(free_port(), kind, zone, probe)
+    }
+
+    pub fn start_on(port: u16, kind: Kind, zone: Option<&Path>, probe: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
         let mut command = command(kind, port, zone, folder.path());
         let (socket, query) = (UdpSocket::bind("127.0.0.1:0").unwrap(), workload::query(probe));
         socket.set_nonblocking(true).unwrap();
