@@ -14,7 +14,7 @@ use crate::storage::model::WrittenZone;
 
 /// What a hosts file claims.
 pub fn hosts_file(text: &str) -> Vec<Claim> {
-    let hosts = hosts::parse("hosts", text.as_bytes()).unwrap_or_default().0;
+    let hosts = hosts::parse("hosts", text.as_bytes(), text.len()).unwrap_or_default().0;
     let sets = hosts.iter().flat_map(|(name, node)| node.sets().map(move |set| (name, set)));
     sets.map(|(name, set)| set.to_claim(&Name::from_wire(name))).collect()
 }

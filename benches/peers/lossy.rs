@@ -13,7 +13,7 @@ use super::servers::{Forwarder, Kind, Server, program};
 const LOST_ONE_IN: u8 = 5;
 const MAX_DELAY_MS: u64 = 300;
 const LOOKUPS: usize = 1000;
-const AT_ONCE: usize = 8;
+const AT_ONCE: usize = 20;
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
 /// The share of lookups that fail, the median and 95th percentile of their seconds, and the queries

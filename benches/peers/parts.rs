@@ -23,12 +23,13 @@ const PEERS: [Kind; 7] = [
     Kind::CoreDns,
     Kind::PowerDns,
 ];
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("cost", cost),
     ("builds", builds),
     ("latency", latency),
     ("forwarding", forwarding),
     ("lossy", lossy),
+    ("memory", memory),
     ("signing", signing),
     ("million", million),
     ("instructions", instructions),
@@ -208,6 +209,35 @@ fn lossy() {
     for (index, title) in titles.into_iter().enumerate() {
         row(title, results.iter().map(|figures| figures[index].clone()));
     }
+}
+
+/// What a forwarder takes with a block list, and with a full cache.
+fn memory() {
+    let (list, zone) = (scratch("block-list"), zone_file(STORED_NAMES));
+    let line = |number: u32| format!("0.0.0.0 ad{number}.site{}.example\n", number / 4);
+    std::fs::write(&list, String::from_iter((0..1_000_000).map(line))).unwrap();
+    let forwarders = [Forwarder::Zonelet, Forwarder::Dnsmasq].map(Kind::Blocking);
+    let results = forwarders.map(|kind| {
+        let server = Server::start(kind, Some(&list), "ad999999.site249999.example");
+        (server.ready_after.as_secs_f64(), server.memory().1)
+    });
+    head("a block list of a million lines", &forwarders.map(Kind::label));
+    row("seconds to the first answer", results.map(|result| format!("{:.2}", result.0)));
+    row("MiB at the peak", results.map(|result| format!("{:.0}", result.1)));
+
+    let upstream = Server::start(Kind::Zonelet, Some(&zone), "host0.bench.test");
+    let server = Server::start(
+        Kind::Forwarding(Forwarder::Zonelet, upstream.port),
+        None,
+        "host0.bench.test",
+    );
+    let peak_after = |workload| {
+        let mut generator = Generator::new(workload, Clients::Many);
+        (0..100).for_each(|_| _ = generator.cost(&server));
+        format!("{:.1}", server.memory().1)
+    };
+    head("MiB at the peak, after 10 s of misses", &["that are not kept", "that fill 16 MiB"]);
+    row("zonelet", [Workload::Uncached, Workload::Filling].map(peak_after));
 }
 
 fn signing() {

@@ -31,6 +31,8 @@ pub enum Kind {
     Signing(&'static Kind),
     /// A caching forwarder, with its upstream's port.
     Forwarding(Forwarder, u16),
+    /// zonelet or dnsmasq, with a hosts file in place of the zone.
+    Blocking(Forwarder),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -60,7 +62,7 @@ impl Kind {
             Self::Nsd => "NSD",
             Self::PowerDns => "PowerDNS",
             Self::Signing(kind) => kind.label(),
-            Self::Forwarding(which, _) => {
+            Self::Forwarding(which, _) | Self::Blocking(which) => {
                 ["zonelet", "unbound", "dnsmasq", "CoreDNS"][which as usize]
             }
         }
@@ -197,6 +199,12 @@ fn command(kind: Kind, port: u16, zone: Option<&Path>, folder: &Path) -> Command
                 ".:{port} {{\n bind 127.0.0.1\n cache\n forward . 127.0.0.1:{upstream}\n}}\n"
             );
             with(program("coredns"), &["-conf", &write("Corefile", config)])
+        }
+        Kind::Blocking(which) => {
+            let mut command = command(Kind::Forwarding(which, free_port()), port, None, folder);
+            let flag = if which == Forwarder::Dnsmasq { "--addn-hosts" } else { "--hosts-file" };
+            command.arg(format!("{flag}={file}"));
+            command
         }
         Kind::Knot => {
             let spell = write("spell.zone", ZONE_HEAD.into());

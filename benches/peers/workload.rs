@@ -20,6 +20,8 @@ pub enum Workload {
     Cached,
     /// Outside names whose TTL is 0, so that each query goes upstream.
     Uncached,
+    /// Outside names that are kept, more than a cache holds.
+    Filling,
     /// 1,000 stored names, again and again.
     Popular,
     /// The same with the DO bit.
@@ -70,6 +72,7 @@ impl Workload {
             Self::Spelled => "spelled name",
             Self::Cached => "hit",
             Self::Uncached => "miss",
+            Self::Filling => "miss that is kept",
             Self::Popular => "without DO",
             Self::Signed => "signed, repeated",
             Self::NewlySigned => "signed, fresh",
@@ -95,6 +98,7 @@ impl Workload {
                 Self::Missing => format!("no-{label}.bench.test"),
                 Self::Cached => format!("host{}.long.bench.test", random.u32(..200)),
                 Self::Uncached => format!("{label}.brief.bench.test"),
+                Self::Filling => format!("{label}.long.bench.test"),
                 Self::Popular | Self::Signed => format!("host{}.bench.test", random.u32(..1000)),
                 // The one form that Knot and PowerDNS read too.
                 Self::Spelled | Self::NewlySigned => {

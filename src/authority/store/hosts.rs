@@ -33,6 +33,8 @@ struct Interned {
     hasher: RandomState,
 }
 
+/// The length of a line in a block list.
+const USUAL_LINE: usize = 32;
 const WORD: usize = size_of::<u32>();
 
 fn word_at(arena: &[u8], at: usize) -> u32 {
@@ -136,9 +138,14 @@ pub struct HostsBuilder {
 }
 
 impl HostsBuilder {
-    /// All records get this TTL.
-    pub fn new(ttl: u32) -> Self {
-        Self { hosts: Hosts::default(), ttl, further: Vec::new(), scratch: Vec::new() }
+    /// For a file of `size` bytes, whose records all get this TTL.
+    pub fn new(ttl: u32, size: usize) -> Self {
+        // The allocator keeps the blocks that a growing table leaves, so each reload would add some.
+        let (arena, index) =
+            (Vec::with_capacity(2 * size), HashTable::with_capacity(size / USUAL_LINE));
+        let hosts =
+            Hosts { names: Interned { arena, index, ..Interned::default() }, ..Hosts::default() };
+        Self { hosts, ttl, further: Vec::new(), scratch: Vec::new() }
     }
 
     /// Whether a lower-case name has a record so far.

@@ -26,16 +26,18 @@ pub fn read(path: &Path) -> io::Result<(Hosts, Vec<Diagnostic>)> {
             let limit = MAX_SIZE >> 20;
             Err(io::Error::other(format!("it is larger than the limit of {limit} MiB; split it")))
         }
-        _ => parse(&path.display().to_string(), File::open(path)?.take(MAX_SIZE)),
+        it => {
+            parse(&path.display().to_string(), File::open(path)?.take(MAX_SIZE), it.len() as usize)
+        }
     }
 }
 
 /// An address gets a PTR record to the first name that it has, as from the C library.
-pub fn parse(file: &str, bytes: impl Read) -> io::Result<(Hosts, Vec<Diagnostic>)> {
+pub fn parse(file: &str, bytes: impl Read, size: usize) -> io::Result<(Hosts, Vec<Diagnostic>)> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (mut reader, mut chunk, mut number) = (BufReader::new(decoded), Vec::new(), 0);
     let mut parser =
-        Parser { hosts: HostsBuilder::new(DEFAULT_TTL), named: None, name: Vec::new() };
+        Parser { hosts: HostsBuilder::new(DEFAULT_TTL, size), named: None, name: Vec::new() };
     let mut errors = Vec::new();
     while reader.read_until(b'\n', &mut chunk)? > 0 {
         if number == 0 && chunk.iter().take(4).any(|&byte| byte == 0) {
