@@ -17,7 +17,8 @@ use super::resolution::Resolution;
 const MAX_WAITING: usize = 8192;
 const MAX_WAITING_FOR_ONE: usize = 1024;
 /// When all places are taken, an exchange that has lasted this long gives way to a new one. So
-/// names that get no answer cannot shut the others out.
+/// names that get no answer cannot shut the others out. The older half never do, or behind a slow
+/// upstream none would get to its end.
 const GIVES_WAY_AFTER: Duration = Duration::from_millis(200);
 
 /// It yields `None` if it has had to give way.
@@ -76,9 +77,10 @@ impl Exchanges {
         if let Some(outdated) = under_way.remove(key) {
             outdated.abort.abort();
         } else if under_way.len() >= self.places {
-            let oldest = under_way.iter().min_by_key(|(_, exchange)| exchange.began);
-            let oldest = oldest.filter(|(_, it)| it.began + GIVES_WAY_AFTER <= now)?.0.clone();
-            under_way.remove(&oldest)?.abort.abort();
+            let mut all = Vec::from_iter(under_way.iter().map(|(key, it)| (it.began, key)));
+            let (_, &mut (began, middle), _) = all.select_nth_unstable(self.places / 2);
+            let middle = (began + GIVES_WAY_AFTER <= now).then(|| middle.clone())?;
+            under_way.remove(&middle)?.abort.abort();
         }
         let (key, (abort, signal)) = (Arc::<[u8]>::from(key), AbortHandle::new_pair());
         let work = start(Place { under_way: self.under_way.clone(), key: key.clone() });
@@ -97,28 +99,53 @@ impl Exchanges {
 impl Place {
     /// Calls `keep` with the key, unless the exchange is outdated.
     pub fn finish(self, keep: impl FnOnce(&[u8])) {
-        let under_way = lock(&self.under_way);
-        if self.own(&under_way).is_some_and(|exchange| exchange.is_current) {
+        let mut under_way = lock(&self.under_way);
+        if self.take(&mut under_way).is_some_and(|exchange| exchange.is_current) {
             keep(&self.key);
         }
     }
 
-    /// Another exchange may have taken the key meanwhile.
-    fn own<'a>(&self, under_way: &'a ByKey) -> Option<&'a Exchange> {
-        let (key, exchange) = under_way.get_key_value(&self.key)?;
-        Arc::ptr_eq(key, &self.key).then_some(exchange)
+    /// The map shares the key for as long as the place is this exchange's.
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&self.key) > 1
+    }
+
+    fn take(&self, under_way: &mut ByKey) -> Option<Exchange> {
+        self.is_held().then(|| under_way.remove(&self.key))?
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut under_way = lock(&self.under_way);
-        if self.own(&under_way).is_some() {
-            under_way.remove(&self.key);
+        if self.is_held() {
+            self.take(&mut lock(&self.under_way));
         }
     }
 }
 
 fn lock(under_way: &Mutex<ByKey>) -> MutexGuard<'_, ByKey> {
     under_way.lock().expect("not poisoned")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn when_places_are_short_new_questions_get_in_and_old_ones_go_on() {
+        let (exchanges, start) = (Exchanges::new(4), Instant::now());
+        let join = |key: u8, time: u64| {
+            exchanges.join(&[key], start + Duration::from_millis(time), |place| async move {
+                let _place = place;
+                std::future::pending().await
+            })
+        };
+        let mut shares = Vec::from_iter((0..4).flat_map(|key| join(key, key.into())));
+        assert!(join(4, 100).is_none() && join(3, 100).is_some_and(|it| !it.is_first));
+        shares.extend((4..8).flat_map(|key| join(key, 300 * u64::from(key))));
+        let goes_on = shares.iter().map(|share| share.work.clone().now_or_never().is_none());
+        assert!(goes_on.eq([true, true, false, false, false, false, true, true]));
+        drop(shares);
+        assert!(lock(&exchanges.under_way).is_empty());
+    }
 }

@@ -17,6 +17,7 @@ mod status;
 mod transport;
 mod upstream;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -50,6 +51,11 @@ use crate::tasks::Tasks;
 const STALE_AFTER: Duration = Duration::from_millis(1800);
 /// The longest TTL from any upstream but the first, which may know better once it is back.
 const STAND_IN_TTL: u32 = 10;
+
+thread_local! {
+    /// Where a reply is written that has had to wait.
+    static REPLY: RefCell<Vec<u8>> = RefCell::new(vec![0; MAX_MESSAGE]);
+}
 
 pub struct Forwarder {
     pub routes: Routes,
@@ -90,9 +96,13 @@ impl Forward for Arc<Forwarder> {
         match self.advance(snapshot, request, local, None, out) {
             (reply, None) => Replies::Now(reply),
             (reply, Some(wait)) => {
-                let (request, so_far) = ((request.0.into(), request.1), out[..reply.len].into());
-                let complete = self.clone().complete(request, (reply, so_far), wait);
-                Replies::Later(complete.into_stream().boxed())
+                let (packet, asker) = request;
+                // With room for a usual reply.
+                let mut both = Vec::with_capacity(packet.len() + reply.len + 64);
+                both.extend_from_slice(&out[..reply.len]);
+                both.extend_from_slice(packet);
+                let waiting = Waiting { forwarder: self.clone(), asker, reply, bytes: both, wait };
+                Replies::Later(waiting.complete().into_stream().boxed())
             }
         }
     }
@@ -171,32 +181,6 @@ impl Forwarder {
         (reply, None)
     }
 
-    /// Waits for each link that needs an upstream, all within one deadline.
-    async fn complete(
-        self: Arc<Self>,
-        (packet, asker): (Vec<u8>, Asker),
-        (mut reply, mut out): (Reply, Vec<u8>),
-        mut wait: Wait,
-    ) -> Vec<u8> {
-        let began = Instant::now();
-        loop {
-            let Wait { share: Share { work, .. }, has_expired } = &mut wait;
-            let patience = if *has_expired { STALE_AFTER } else { DEADLINE };
-            let heard = timeout_at((began + patience).into(), &mut *work).await;
-            let heard = heard.unwrap_or_else(|_| {
-                // Its answer may still serve the next query.
-                self.tasks.spawn(work.clone());
-                Some(Resolution::of_failure(&Failure::Silent).into())
-            });
-            out.resize(Query::parse(&packet).map_or(reply.len, |it| asker.size_limit(&it)), 0);
-            let (longer, next) =
-                self.advance(&self.store.peek(), (&packet, asker), reply, Some(heard), &mut out);
-            out.truncate(longer.len);
-            let Some(next) = next else { return out };
-            (reply, wait) = (longer, next);
-        }
-    }
-
     /// Writes one link if that needs no upstream. `None` leaves the reply as it is.
     fn look_up(
         self: &Arc<Self>,
@@ -217,7 +201,7 @@ impl Forwarder {
             return Ok(relayed);
         }
         let Some((zone, mut route)) = route() else { return Ok(None) };
-        if self.routes.table().takes_back(relay.name()) {
+        if self.routes.takes_back(relay.name()) {
             route = Route::Nonexistent;
         }
         if let Some(resolution) = unasked(&zone, &route, relay.name(), relay.rtype()) {
@@ -275,11 +259,10 @@ impl Forwarder {
             let is_delegated = relay.delegation.is_some();
             async move {
                 let answer = server::ask(&servers, &question).await;
-                let table = this.routes.table();
                 // Where nobody else can be asked, the upstream's word is all that there is.
                 let is_in_charge = |name: &[u8]| match is_delegated {
                     true => name::is_within(name, zone.wire()),
-                    false => table.closest(name).is_none_or(|(top, _)| *top == zone),
+                    false => this.routes.table().closest(name).is_none_or(|(top, _)| *top == zone),
                 };
                 let resolution = match answer {
                     Ok(Answer { upstream, reply }) => {
@@ -293,6 +276,55 @@ impl Forwarder {
                 resolution
             }
         })
+    }
+}
+
+/// A query whose reply needs an upstream.
+struct Waiting {
+    forwarder: Arc<Forwarder>,
+    asker: Asker,
+    reply: Reply,
+    /// The reply so far, and then the query.
+    bytes: Vec<u8>,
+    wait: Wait,
+}
+
+impl Waiting {
+    /// Waits for each link that needs an upstream, all within one deadline.
+    async fn complete(mut self) -> Vec<u8> {
+        let (began, mut is_first_link) = (Instant::now(), true);
+        loop {
+            let Wait { share: Share { work, .. }, has_expired } = &mut self.wait;
+            // An exchange has that deadline too, so the usual query needs no timer of its own.
+            let patience =
+                if *has_expired { Some(STALE_AFTER) } else { (!is_first_link).then_some(DEADLINE) };
+            let heard = match patience {
+                Some(it) => Box::pin(timeout_at((began + it).into(), &mut *work)).await,
+                None => Ok((&mut *work).await),
+            };
+            let heard = heard.unwrap_or_else(|_| {
+                // Its answer may still serve the next query.
+                self.forwarder.tasks.spawn(work.clone());
+                Some(Resolution::of_failure(&Failure::Silent).into())
+            });
+            let Some(next) = REPLY.with_borrow_mut(|out| self.advance(heard, out)) else {
+                self.bytes.truncate(self.reply.len);
+                return self.bytes;
+            };
+            (self.wait, is_first_link) = (next, false);
+        }
+    }
+
+    fn advance(&mut self, heard: Heard, out: &mut [u8]) -> Option<Wait> {
+        let (Self { forwarder, asker, reply, bytes, .. }, length) = (&*self, self.reply.len);
+        let (so_far, packet) = bytes.split_at(length);
+        out[..length].copy_from_slice(so_far);
+        let snapshot = forwarder.store.peek();
+        let (longer, next) =
+            forwarder.advance(&snapshot, (packet, *asker), *reply, Some(heard), out);
+        self.bytes.splice(..length, out[..longer.len].iter().copied());
+        self.reply = longer;
+        next
     }
 }
 

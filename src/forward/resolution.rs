@@ -145,7 +145,7 @@ impl Resolution<'static> {
     }
 
     fn new(rcode: Rcode, ending: Ending, error: u16) -> Self {
-        let mut bytes = Vec::with_capacity(256);
+        let mut bytes = Vec::with_capacity(120);
         bytes.extend([[rcode.0 as u8, ending as u8], error.to_be_bytes()].as_flattened());
         Self(bytes.into())
     }
@@ -158,13 +158,8 @@ impl Resolution<'static> {
         is_in_charge: impl Fn(&[u8]) -> bool,
     ) -> (Name, bool) {
         let (mut name, mut passed, mut dnames) = (question.name.clone(), Vec::new(), Vec::new());
-        while !matches!(question.rtype, RecordType::CNAME | RecordType::ANY)
-            && passed.len() < MAX_ALIASES
-            && !passed.contains(&name)
-            && let Some(alias) =
-                answers.iter().find(|it| it.rtype == RecordType::CNAME && it.name == name)
-            && rdata::validate(alias.rtype, &alias.value).is_ok()
-            && is_in_charge(name.wire())
+        while passed.is_empty()
+            || passed.len() < MAX_ALIASES && !passed.contains(&name) && is_in_charge(name.wire())
         {
             let redirects = |it: &&WireRecord| {
                 it.rtype == RecordType::DNAME && it.name != name && name.is_within(&it.name)
@@ -176,6 +171,10 @@ impl Resolution<'static> {
                 dnames.push(owner);
                 self.push_set(Section::Answer, answers, owner, RecordType::DNAME);
             }
+            let is_followed = !matches!(question.rtype, RecordType::CNAME | RecordType::ANY);
+            let alias = answers.iter().find(|it| it.rtype == RecordType::CNAME && it.name == name);
+            let is_valid = |it: &&WireRecord| rdata::validate(it.rtype, &it.value).is_ok();
+            let Some(alias) = alias.filter(|it| is_followed && is_valid(it)) else { break };
             let signatures = answers.iter().filter(|it| it.name == name && signs(it, alias.rtype));
             self.push_all(Section::Answer, [alias].into_iter().chain(signatures));
             passed.push(std::mem::replace(&mut name, Name::from_wire(&alias.value)));
@@ -297,5 +296,30 @@ mod tests {
         let question = Question::new("z".parse().unwrap(), RecordType::A);
         let kept = Resolution::of(&question, Message::parse(reply).unwrap(), |_| true, MAX_TTL);
         assert_eq!(kept.records().count(), 0);
+    }
+
+    #[test]
+    fn a_signed_chain_is_put_in_order_with_its_signatures() {
+        let record = |line: &str| {
+            let [name, rtype, value] = Vec::from_iter(line.split(' ')).try_into().unwrap();
+            let (name, rtype) = (name.parse().unwrap(), rtype.parse().unwrap());
+            let value = match rtype {
+                RecordType::RRSIG => value.parse::<RecordType>().unwrap().0.to_be_bytes().into(),
+                _ => value.parse::<Name>().unwrap().wire().into(),
+            };
+            WireRecord { name, rtype, class: class::IN, ttl: 9, value }
+        };
+        let chain = ["old DNAME new", "old RRSIG DNAME", "a.old CNAME a.new", "a.new CNAME b"];
+        let chain = [&chain[..], &["a.new RRSIG CNAME", "b PTR host", "b RRSIG PTR"]].concat();
+        for (rtype, count) in [(RecordType::PTR, 7), (RecordType::CNAME, 3)] {
+            let answers =
+                chain.iter().rev().chain(&["c PTR stray", "b RRSIG TXT"]).map(|it| record(it));
+            let reply = Message { answers: answers.collect(), ..Message::parse(&[0; 12]).unwrap() };
+            let question = Question::new("a.old".parse().unwrap(), rtype);
+            let kept = Resolution::of(&question, reply, |_| true, MAX_TTL);
+            let kept = kept.records().map(|it| (Name::from_wire(it.name), it.value.to_vec()));
+            let wanted = chain[..count].iter().map(|it| record(it)).map(|it| (it.name, it.value));
+            assert_eq!(Vec::from_iter(kept), Vec::from_iter(wanted));
+        }
     }
 }

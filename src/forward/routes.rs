@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use foldhash::HashMap;
 use ipnet::IpNet;
 use tracing::{info, warn};
@@ -135,8 +135,8 @@ impl Routes {
         }
     }
 
-    pub fn table(&self) -> Arc<Table> {
-        self.table.load_full()
+    pub fn table(&self) -> Guard<Arc<Table>> {
+        self.table.load()
     }
 
     /// What is known of each upstream.
@@ -156,15 +156,21 @@ impl Routes {
     /// Checks each upstream now.
     #[cfg(feature = "http")]
     pub async fn check(&self) {
-        futures::future::join_all(self.table().servers.iter().map(Server::check)).await;
+        futures::future::join_all(self.table.load_full().servers.iter().map(Server::check)).await;
     }
 
     /// Checks each upstream that is in doubt, or waits for the check that is under way.
     #[cfg(feature = "http")]
     pub async fn settle_doubts(&self) {
-        let table = self.table();
+        let table = self.table.load_full();
         let doubted = table.servers.iter().filter(|server| server.is_in_doubt());
         futures::future::join_all(doubted.map(Server::check)).await;
+    }
+
+    /// Whether a lower-case name is a probe for a loop that has come back.
+    pub(super) fn takes_back(&self, name: &[u8]) -> bool {
+        name::first_label(name).starts_with(PROBE.as_bytes())
+            && self.table().servers.iter().any(|server| server.takes_back(name))
     }
 
     /// The route to the servers that a zone is delegated to, unless that is only this one.
@@ -246,11 +252,5 @@ impl Table {
     /// The closest zone that holds a lower-case name, and its route.
     pub fn closest(&self, name: &[u8]) -> Option<(&Name, &Route)> {
         name::lineage(name).find_map(|zone| self.by_zone.get_key_value(zone))
-    }
-
-    /// Whether a lower-case name is a probe for a loop that has come back.
-    pub fn takes_back(&self, name: &[u8]) -> bool {
-        name::first_label(name).starts_with(PROBE.as_bytes())
-            && self.servers.iter().any(|server| server.takes_back(name))
     }
 }

@@ -25,6 +25,8 @@ pub const PROBE: &str = "zonelet-loop-check-";
 /// A loop is local, so a probe that takes longer is not in one.
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 
+type Sent<'a> = BoxFuture<'a, Result<Message, Failure>>;
+
 pub struct Server {
     pub scope: Scope,
     pub endpoint: Endpoint,
@@ -44,10 +46,11 @@ pub struct Server {
 /// Asks these servers as the policy says.
 pub async fn ask(servers: &[Arc<Server>], question: &Question) -> Result<Answer, Failure> {
     let upstreams = servers.iter().map(|it| (&it.health, it.endpoint.protocol != Protocol::Udp));
-    let mut plan = Plan::new(question, upstreams, Instant::now());
+    let mut now = Instant::now();
+    let mut plan = Plan::new(question, upstreams, now);
     let (mut open, mut permits) = (Vec::new(), Vec::new());
     loop {
-        match plan.step(Instant::now()) {
+        match plan.step(now) {
             Step::Send(attempt) => {
                 let server = &servers[attempt.upstream];
                 // When descriptors are short, the oldest query makes room.
@@ -57,12 +60,14 @@ pub async fn ask(servers: &[Arc<Server>], question: &Question) -> Result<Answer,
                         Err(_) => drop(open.remove(0)),
                     }
                 }
-                open.push(server.send(question, attempt).map(move |it| (attempt, it)).boxed());
+                open.push((attempt, server.send(question, attempt)));
             }
             Step::Check(upstream) => servers[upstream].watch(),
             Step::Wait(until) => {
-                if let Ok((attempt, heard)) = timeout_at(until.into(), first_of(&mut open)).await {
-                    plan.hear(attempt, heard, Instant::now());
+                let heard = timeout_at(until.into(), first_of(&mut open)).await;
+                now = Instant::now();
+                if let Ok((attempt, heard)) = heard {
+                    plan.hear(attempt, heard, now);
                 }
             }
             Step::Done(result) => return result,
@@ -70,18 +75,18 @@ pub async fn ask(servers: &[Arc<Server>], question: &Question) -> Result<Answer,
     }
 }
 
-/// Waits for any of the futures, and takes it out.
-async fn first_of<T>(futures: &mut Vec<BoxFuture<'_, T>>) -> T {
+/// Waits for any of the open queries, and takes it out.
+fn first_of(
+    open: &mut Vec<(Attempt, Sent<'_>)>,
+) -> impl Future<Output = (Attempt, Result<Message, Failure>)> {
     poll_fn(|context| {
-        for index in 0..futures.len() {
-            if let Poll::Ready(output) = futures[index].poll_unpin(context) {
-                drop(futures.remove(index));
-                return Poll::Ready(output);
+        for index in 0..open.len() {
+            if let Poll::Ready(heard) = open[index].1.poll_unpin(context) {
+                return Poll::Ready((open.remove(index).0, heard));
             }
         }
         Poll::Pending
     })
-    .await
 }
 
 impl Server {
@@ -195,8 +200,8 @@ impl Server {
         due
     }
 
-    async fn send(&self, question: &Question, attempt: Attempt) -> Result<Message, Failure> {
-        self.transport.send((&self.endpoint, &self.connection), question, attempt).await
+    fn send<'a>(&'a self, question: &'a Question, attempt: Attempt) -> Sent<'a> {
+        self.transport.send((&self.endpoint, &self.connection), question, attempt)
     }
 
     fn health(&self) -> MutexGuard<'_, Health> {

@@ -4,11 +4,13 @@
     allow(dead_code, reason = "only commands ask in this simple way")
 )]
 
+use std::cell::RefCell;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use socket2::{Domain, SockRef, Socket, Type};
+use rustix::net::SendFlags;
+use socket2::{Domain, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
@@ -40,7 +42,7 @@ impl Question {
 
     /// The query, with a random id.
     pub fn packet(&self, has_edns: bool) -> io::Result<Vec<u8>> {
-        let id = getrandom::u32().map_err(io::Error::other)? as u16;
+        let id = random_id()?;
         let mut packet = query_packet(id, self.flags, self.name.wire(), self.rtype);
         set_dnssec_ok(&mut packet, self.dnssec_ok);
         if !has_edns {
@@ -50,8 +52,23 @@ impl Question {
     }
 
     pub fn is_answered_by(&self, message: &Message) -> bool {
-        message.questions == [(self.name.clone(), self.rtype, class::IN)]
+        matches!(&message.questions[..], [(name, rtype, class::IN)] if (name, rtype) == (&self.name, &self.rtype))
     }
+}
+
+/// From the system's generator, which is asked for many at a time.
+fn random_id() -> io::Result<u16> {
+    thread_local!(static IDS: RefCell<Vec<[u8; 2]>> = const { RefCell::new(Vec::new()) });
+    IDS.with_borrow_mut(|ids| {
+        loop {
+            if let Some(id) = ids.pop() {
+                return Ok(u16::from_ne_bytes(id));
+            }
+            let mut more = [[0; 2]; 128];
+            getrandom::fill(more.as_flattened_mut()).map_err(io::Error::other)?;
+            ids.extend(more);
+        }
+    })
 }
 
 /// Where a client on this host reaches a listener.
@@ -108,8 +125,9 @@ pub fn unbound_socket(server: SocketAddr) -> io::Result<UdpSocket> {
 
 /// Connects such a socket, which draws a random port and shuts other senders out, and sends.
 pub fn send_to_only(socket: &UdpSocket, server: SocketAddr, packet: &[u8]) -> io::Result<()> {
-    SockRef::from(socket).connect(&server.into())?;
-    SockRef::from(socket).send(packet).map(drop)
+    rustix::net::connect(socket, &server)?;
+    rustix::net::send(socket, packet, SendFlags::empty())?;
+    Ok(())
 }
 
 async fn over_tcp(server: SocketAddr, packet: &[u8], question: &Question) -> io::Result<Message> {

@@ -97,23 +97,24 @@ impl<'a> Reader<'a> {
     }
 
     fn name(&mut self) -> Option<Name> {
-        let mut wire = Vec::with_capacity(MAX_NAME);
-        self.name_into(&mut wire)?;
-        Some(Name::from_wire(&wire))
+        self.wire_name(&mut [0; _]).map(Name::from_wire)
     }
 
-    fn name_into(&mut self, out: &mut Vec<u8>) -> Option<()> {
-        let start = out.len();
+    /// Reads a name into `out`, uncompressed.
+    fn wire_name<'o>(&mut self, out: &'o mut [u8; MAX_NAME]) -> Option<&'o [u8]> {
+        let mut end = 0;
         let mut reader = Reader { ..*self };
         let mut resume = None;
         // A name has at most 127 labels, each behind at most one pointer; more steps are a loop.
         for _ in 0..=MAX_NAME {
             match *self.packet.get(reader.at)? {
                 length @ 0..=63 => {
-                    out.extend_from_slice(reader.take(1 + usize::from(length))?);
+                    let label = reader.take(1 + usize::from(length))?;
+                    out.get_mut(end..end + label.len())?.copy_from_slice(label);
+                    end += label.len();
                     if length == 0 {
                         self.at = resume.unwrap_or(reader.at);
-                        return (out.len() - start <= MAX_NAME).then_some(());
+                        return Some(&out[..end]);
                     }
                 }
                 0xc0.. => {
@@ -138,7 +139,7 @@ impl<'a> Reader<'a> {
         if let Some((before, names)) = rtype.names_in_data().filter(|_| length > 0) {
             value.extend_from_slice(self.take(before)?);
             for _ in 0..names {
-                self.name_into(&mut value)?;
+                value.extend_from_slice(self.wire_name(&mut [0; _])?);
             }
         }
         value.extend_from_slice(self.take(end.checked_sub(self.at)?)?);

@@ -17,7 +17,7 @@ const QUICK_SENDS: u32 = 3;
 const LONG_GAP: Duration = Duration::from_secs(1);
 /// A resolver that is quick from its cache may still need this long for a name that it lacks.
 const MIN_PATIENCE: Duration = Duration::from_millis(600);
-/// Until then, an NXDOMAIN waits for the upstreams before its own, which may know private names.
+/// Until then, a denial waits for the upstreams before its own, which may know private names.
 const HOLD_DENIAL: Duration = Duration::from_secs(2);
 
 /// One query.
@@ -70,7 +70,10 @@ pub struct Plan<'a> {
 struct Turn<'a> {
     upstream: usize,
     health: &'a Mutex<Health>,
+    /// What was known of it when the question came.
     was_down: bool,
+    needs_tcp: bool,
+    interval: Duration,
     /// When it began, and when it is overdue.
     span: Option<(Instant, Instant)>,
     /// How its queries go now, how many have gone so, and when the next is due.
@@ -91,19 +94,24 @@ impl<'a> Plan<'a> {
         upstreams: impl Iterator<Item = (&'a Mutex<Health>, bool)>,
         now: Instant,
     ) -> Self {
-        let turn = |(upstream, (health, is_stream))| Turn {
-            upstream,
-            health,
-            was_down: lock(health).is_down(),
-            span: None,
-            is_stream,
-            has_edns: true,
-            sends: 0,
-            next_send: now,
-            has_tried_tcp: false,
-            failure: None,
-            has_trouble: false,
-            is_reported: false,
+        let turn = |(upstream, (health, is_stream))| {
+            let known = lock(health);
+            Turn {
+                upstream,
+                health,
+                was_down: known.is_down(),
+                needs_tcp: known.needs_tcp(),
+                interval: known.interval(),
+                span: None,
+                is_stream,
+                has_edns: true,
+                sends: 0,
+                next_send: now,
+                has_tried_tcp: false,
+                failure: None,
+                has_trouble: false,
+                is_reported: false,
+            }
         };
         let mut turns = Vec::from_iter(upstreams.enumerate().map(turn));
         turns.sort_by_key(|turn| turn.was_down);
@@ -115,15 +123,15 @@ impl<'a> Plan<'a> {
             if turn.has_trouble && !std::mem::replace(&mut turn.is_reported, true) {
                 return Step::Check(turn.upstream);
             }
-            if lock(turn.health).loops(now).any(|top| self.question.name.is_within(top)) {
+            let loops =
+                || lock(turn.health).loops(now).any(|top| self.question.name.is_within(top));
+            if now >= turn.next_send && self.best.is_none() && loops() {
                 turn.failure = Some(Failure::Loop);
             }
         }
         let (end, rivals) = match &self.best {
             None => (self.began + DEADLINE, self.turns.len()),
-            Some((place, it)) if it.rcode() == Rcode::NXDOMAIN => {
-                (self.began + HOLD_DENIAL, *place)
-            }
+            Some((place, it)) if is_denial(it) => (self.began + HOLD_DENIAL, *place),
             Some(_) => (now, 0),
         };
         // The word of an upstream that is there does not wait for those that are known to be away.
@@ -154,18 +162,22 @@ impl<'a> Plan<'a> {
         let Some((place, turn)) = turns.find(|(_, it)| it.upstream == attempt.upstream) else {
             return;
         };
+        let mut health = lock(turn.health);
         if matches!(heard, Ok(_) | Err(Failure::Truncated)) {
             let start = turn.span.map_or(now, |(start, _)| start);
-            lock(turn.health).note_transport(attempt.is_stream, start, now);
+            health.note_transport(attempt.is_stream, start, now);
         }
         match heard.and_then(|reply| Failure::of(&reply).map_or(Ok(reply), Err)) {
             Ok(reply) => {
-                lock(turn.health).note_answer(self.question, now - attempt.sent, now);
+                health.note_answer(self.question, now - attempt.sent, now);
                 if self.best.as_ref().is_none_or(|(best, _)| place < *best) {
                     self.best = Some((place, reply));
                 }
             }
-            Err(failure) => turn.fail(self.question, attempt, failure, now),
+            Err(failure) => {
+                drop(health);
+                turn.fail(self.question, attempt, failure, now);
+            }
         }
     }
 
@@ -181,21 +193,19 @@ impl<'a> Plan<'a> {
 impl Turn<'_> {
     /// Returns when it is overdue. That leaves half of the time to the upstreams after it.
     fn begin(&mut self, now: Instant, end: Instant) -> Instant {
-        let patience = || (lock(self.health).interval() * QUICK_SENDS).max(MIN_PATIENCE);
-        self.span.get_or_insert_with(|| (now, now + patience().min((end - now) / 2))).1
+        let patience = (self.interval * QUICK_SENDS).max(MIN_PATIENCE);
+        self.span.get_or_insert_with(|| (now, now + patience.min((end - now) / 2))).1
     }
 
     fn due_attempt(&mut self, question: &Question, now: Instant) -> Option<Attempt> {
-        let Self { upstream, is_stream, has_edns, .. } = *self;
-        let mut health = lock(self.health);
+        let Self { upstream, is_stream, has_edns, interval, .. } = *self;
         let attempt = Attempt { upstream, is_stream, has_edns, is_resend: false, sent: now };
         if now >= self.next_send {
             let is_resend = self.sends > 0;
             if is_resend && !std::mem::replace(&mut self.has_trouble, true) {
-                health.note_trouble(&question.name, &Failure::Silent);
+                lock(self.health).note_trouble(&question.name, &Failure::Silent);
             }
             self.sends += 1;
-            let interval = health.interval();
             let doubled = interval.saturating_mul(1 << self.sends.saturating_sub(QUICK_SENDS));
             let gap = if is_stream { LONG_GAP } else { doubled.min(LONG_GAP) };
             self.next_send = now + gap.max(interval);
@@ -203,7 +213,8 @@ impl Turn<'_> {
         }
         // Some tunnels and firewalls carry no UDP.
         let (start, overdue) = self.span?;
-        let wants_tcp = health.needs_tcp() || now >= overdue && health.is_udp_silent_since(start);
+        let wants_tcp =
+            self.needs_tcp || now >= overdue && lock(self.health).is_udp_silent_since(start);
         (wants_tcp && !is_stream && !std::mem::replace(&mut self.has_tried_tcp, true))
             .then_some(Attempt { is_stream: true, ..attempt })
     }
@@ -233,6 +244,10 @@ impl Turn<'_> {
         }
         (self.sends, self.next_send) = (0, now);
     }
+}
+
+fn is_denial(reply: &Message) -> bool {
+    reply.rcode() == Rcode::NXDOMAIN || reply.answers.is_empty()
 }
 
 fn lock(health: &Mutex<Health>) -> MutexGuard<'_, Health> {

@@ -30,7 +30,8 @@ fn reply(rcode: Rcode) -> Message {
 }
 
 fn says(delay: u64, rcode: Rcode) -> Reaction {
-    Some((delay, Ok(reply(rcode))))
+    let answers = Vec::from_iter((rcode == Rcode::NOERROR).then(|| record(RecordType::A, &[0; 4])));
+    Some((delay, Ok(Message { answers, ..reply(rcode) })))
 }
 
 fn always(delay: u64, rcode: Rcode) -> Script {
@@ -173,6 +174,9 @@ fn private_names_outlast_a_broken_name_a_lost_packet_and_a_slow_spell() {
     assert_eq!(network.sent(), "0:udp@0 0:udp@100");
 
     network.scripts[0] = always(1800, Rcode::NOERROR);
+    assert_eq!(network.ask("git.corp"), ("0: NOERROR".into(), 1800));
+    let no_data = |_: &str, _| Some((10, Ok(reply(Rcode::NOERROR))));
+    let mut network = Network::of([always(1800, Rcode::NOERROR), Box::new(no_data)]);
     assert_eq!(network.ask("git.corp"), ("0: NOERROR".into(), 1800));
 }
 

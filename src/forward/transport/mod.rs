@@ -7,6 +7,7 @@ mod udp;
 
 use std::io;
 
+use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub use self::stream::Connection;
@@ -32,21 +33,27 @@ impl Transport {
         Self { tasks, further_queries: Semaphore::new(places), sockets: Sockets::new(places / 2) }
     }
 
-    /// Waits for the reply for as long as the caller does.
-    pub async fn send(
-        &self,
-        (endpoint, connection): (&Endpoint, &Connection),
-        question: &Question,
+    /// Waits for the reply for as long as the caller does. Each way has a future of its own, so
+    /// that the usual one is small.
+    pub fn send<'a>(
+        &'a self,
+        (endpoint, connection): (&'a Endpoint, &'a Connection),
+        question: &'a Question,
         attempt: Attempt,
-    ) -> Result<Message, Failure> {
-        let packet = question.packet(attempt.has_edns)?;
-        if !attempt.is_stream {
-            let read = |reply: &[u8]| read(question, reply_flags(&packet, reply)?, reply);
-            return self.sockets.exchange(endpoint.address, &packet, read).await?;
+    ) -> BoxFuture<'a, Result<Message, Failure>> {
+        if attempt.is_stream {
+            return Box::pin(async move {
+                let (packet, is_resend) = (question.packet(attempt.has_edns)?, attempt.is_resend);
+                let reply = connection.exchange(endpoint, packet, is_resend, &self.tasks).await?;
+                let unfit = || Failure::Unreachable("its reply does not fit the question".into());
+                read(question, 0, &reply).ok_or_else(unfit)?
+            });
         }
-        let reply = connection.exchange(endpoint, packet, attempt.is_resend, &self.tasks).await?;
-        let unfit = || Failure::Unreachable("its reply does not fit the question".into());
-        read(question, 0, &reply).ok_or_else(unfit)?
+        Box::pin(async move {
+            let packet = question.packet(attempt.has_edns)?;
+            let read = |reply: &[u8]| read(question, reply_flags(&packet, reply)?, reply);
+            self.sockets.exchange(&endpoint.address, &packet, read).await?
+        })
     }
 }
 

@@ -3,63 +3,89 @@
 //! To make, register and close a socket costs more than the rest of an exchange. Linux takes a
 //! socket's port back when it is disconnected, and draws a new one when it is connected again.
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use rustix::net::{RecvFlags, connect_unspec, recv};
+use tokio::io::Interest;
 use tokio::net::UdpSocket;
 
 use crate::net::client::{MAX_DATAGRAM, send_to_only, unbound_socket};
 
-/// A socket without a port, and its buffer.
-type Idle = (UdpSocket, Box<[u8]>);
+thread_local! {
+    /// One for each thread stays in the processor's cache, unlike one for each socket.
+    static DATAGRAM: RefCell<[u8; MAX_DATAGRAM]> = const { RefCell::new([0; _]) };
+}
 
 pub struct Sockets {
     /// For IPv4 and for IPv6.
-    idle: [Mutex<Vec<Idle>>; 2],
+    families: [Family; 2],
     max_idle: usize,
+}
+
+#[derive(Default)]
+struct Family {
+    /// Sockets without a port.
+    idle: Mutex<Vec<UdpSocket>>,
+    /// Whether this system takes a port back.
+    gives_up_ports: OnceLock<bool>,
 }
 
 impl Sockets {
     pub fn new(max_idle: usize) -> Self {
-        Self { idle: Default::default(), max_idle }
+        Self { families: Default::default(), max_idle }
     }
 
     /// Sends `packet`, and waits for a datagram from `server` that `read` takes.
     pub async fn exchange<T>(
         &self,
-        server: SocketAddr,
+        server: &SocketAddr,
         packet: &[u8],
         read: impl Fn(&[u8]) -> Option<T>,
     ) -> io::Result<T> {
-        let idle = self.idle(server).pop();
-        let (socket, mut buffer) = match idle {
-            Some(idle) => idle,
-            None => (unbound_socket(server)?, vec![0; MAX_DATAGRAM].into()),
+        let family = &self.families[usize::from(server.is_ipv6())];
+        let socket = family.idle().pop();
+        let socket = socket.map_or_else(|| unbound_socket(*server), Ok)?;
+        send_to_only(&socket, *server, packet)?;
+        let receive = || {
+            DATAGRAM.with_borrow_mut(|datagram| {
+                let (length, _) = recv(&socket, &mut *datagram, RecvFlags::empty())?;
+                Ok(read(&datagram[..length]))
+            })
         };
-        send_to_only(&socket, server, packet)?;
-        loop {
-            let length = socket.recv(&mut buffer).await?;
-            let Some(taken) = read(&buffer[..length]) else { continue };
-            if is_as_new(&socket) {
-                let mut idle = self.idle(server);
-                if idle.len() < self.max_idle {
-                    idle.push((socket, buffer));
-                }
+        let taken = loop {
+            if let Some(taken) =
+                socket.async_io(Interest::READABLE | Interest::ERROR, receive).await?
+            {
+                break taken;
             }
-            return Ok(taken);
+        };
+        if family.renews(&socket) {
+            let mut idle = family.idle();
+            if idle.len() < self.max_idle {
+                idle.push(socket);
+            }
         }
-    }
-
-    fn idle(&self, server: SocketAddr) -> MutexGuard<'_, Vec<Idle>> {
-        self.idle[usize::from(server.is_ipv6())].lock().expect("not poisoned")
+        Ok(taken)
     }
 }
 
-/// Disconnects a socket that has just been read. It is of no further use if the system lets it keep
-/// its port, or if more has come to that port.
-fn is_as_new(socket: &UdpSocket) -> bool {
-    rustix::net::connect_unspec(socket).is_ok()
-        && socket.local_addr().is_ok_and(|address| address.port() == 0)
-        && socket.try_recv(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+impl Family {
+    /// Disconnects a socket that has just been read. It is of no further use if it keeps its port,
+    /// or if more has come to that port.
+    fn renews(&self, socket: &UdpSocket) -> bool {
+        let has_no_port = || socket.local_addr().is_ok_and(|address| address.port() == 0);
+        let rest = || Ok(recv(socket, &mut [0], RecvFlags::empty())?.0);
+        connect_unspec(socket).is_ok()
+            && *self.gives_up_ports.get_or_init(has_no_port)
+            && socket
+                .try_io(Interest::READABLE, rest)
+                .is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<UdpSocket>> {
+        self.idle.lock().expect("not poisoned")
+    }
 }

@@ -254,10 +254,14 @@ impl Batch for Mmsg {
         self.slots[index].route
     }
 
-    fn send_late(socket: &UdpSocket, route: &Route, reply: &[u8]) {
-        let (mut route, mut parts) = (*route, [part(reply)]);
-        let header = route.header(&mut parts, route.info_length);
-        _ = send_headers(socket, &mut [header], libc::MSG_DONTWAIT);
+    fn send_late(socket: &UdpSocket, replies: &mut [(Route, Vec<u8>)]) {
+        let mut parts = Vec::from_iter(replies.iter().map(|(_, reply)| [part(reply)]));
+        let routes = replies.iter_mut().map(|(route, _)| route).zip(&mut parts);
+        let mut headers = Vec::from_iter(routes.map(|(it, part)| it.header(part, it.info_length)));
+        let mut sent = 0;
+        while sent < headers.len() {
+            sent += send_headers(socket, &mut headers[sent..], libc::MSG_DONTWAIT).unwrap_or(1);
+        }
     }
 }
 

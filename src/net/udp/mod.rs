@@ -48,8 +48,8 @@ trait Batch: 'static {
     /// Sends the queued replies. One that fails is lost, as any datagram may be.
     fn send(&mut self, socket: &UdpSocket);
     fn route(&self, index: usize) -> Self::Route;
-    /// Sends a reply outside any batch.
-    fn send_late(socket: &UdpSocket, route: &Self::Route, reply: &[u8]);
+    /// Sends replies that have missed their batch.
+    fn send_late(socket: &UdpSocket, replies: &mut [(Self::Route, Vec<u8>)]);
 }
 
 /// A running thread. Dropping it lets it answer what is queued, and waits for it.
@@ -175,13 +175,15 @@ impl Loop {
     fn send_later<B: Batch>(&self, later: Vec<(Pending, B::Route)>) {
         let socket = self.socket.clone();
         self.service.tasks.spawn(async move {
-            let socket = &*socket;
-            let send = |(mut replies, route): (Pending, B::Route)| async move {
-                if let Some(reply) = replies.next().await {
-                    B::send_late(socket, &route, &reply);
-                }
+            let count = later.len();
+            let first = |(mut replies, route): (Pending, _)| async move {
+                Some((route, replies.next().await?))
             };
-            FuturesUnordered::from_iter(later.into_iter().map(send)).count().await
+            let replies = FuturesUnordered::from_iter(later.into_iter().map(first));
+            let mut ready = replies.filter_map(std::future::ready).ready_chunks(count);
+            while let Some(mut replies) = ready.next().await {
+                B::send_late(&socket, &mut replies);
+            }
         });
     }
 

@@ -59,7 +59,7 @@ impl Batch for Single {
 
     fn send(&mut self, socket: &UdpSocket) {
         if let Some(length) = self.reply_length.take() {
-            Self::send_late(socket, &self.peer, &self.reply[..length]);
+            _ = socket.send_to(&self.reply[..length], self.peer);
         }
     }
 
@@ -67,7 +67,7 @@ impl Batch for Single {
         self.peer
     }
 
-    fn send_late(socket: &UdpSocket, peer: &SocketAddr, reply: &[u8]) {
-        _ = socket.send_to(reply, peer);
+    fn send_late(socket: &UdpSocket, replies: &mut [(SocketAddr, Vec<u8>)]) {
+        replies.iter().for_each(|(peer, reply)| _ = socket.send_to(reply, peer));
     }
 }

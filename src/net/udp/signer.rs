@@ -55,7 +55,9 @@ fn answer<B: Batch>(worker: &Loop, queue: &Receiver<Waiting<B>>) {
     for (packet, asker, route) in queue {
         match service.answer(&service.store.peek(), &packet, asker, &mut out, &counters) {
             Handled::Silence => {}
-            Handled::Now(length) => B::send_late(&worker.socket, &route, &out[..length]),
+            Handled::Now(length) => {
+                B::send_late(&worker.socket, &mut [(route, out[..length].into())])
+            }
             Handled::Later(replies) => worker.send_later::<B>(vec![(replies, route)]),
         }
     }
