@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::invalid::Invalid;
+
 /// Any error that a [`Source`](crate::Source) runs into, so that `?` works on all of them.
 pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -30,4 +32,10 @@ pub enum Error {
     /// A part of the server that cannot be restarted has failed.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<Invalid> for Error {
+    fn from(why: Invalid) -> Self {
+        Self::Invalid(why.to_string())
+    }
 }

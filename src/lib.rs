@@ -28,12 +28,16 @@
 //! | `http` | `Http`: probes, metrics and the status page |
 //! | `tls` | `Tls`: DNS over TLS, HTTPS and QUIC |
 //! | `hickory` | [`Authority`] as a hickory-server `RequestHandler` |
+#![cfg_attr(doc, warn(missing_docs))]
+
+// First, for its macro.
+#[macro_use]
+mod invalid;
 
 #[cfg(feature = "updates")]
 mod access;
 mod authority;
-#[cfg(feature = "cli")]
-mod cli;
+mod backoff;
 mod clock;
 #[cfg(feature = "kubernetes")]
 mod cluster;
@@ -52,6 +56,8 @@ mod setting;
 mod sources;
 #[cfg(feature = "updates")]
 mod storage;
+#[cfg(all(feature = "cli", not(doc)))]
+pub mod support;
 mod tasks;
 mod text;
 #[cfg(feature = "updates")]
@@ -63,12 +69,10 @@ pub use self::access::KeyRule;
 pub use self::authority::answer::Transport;
 pub use self::authority::store::Rank;
 pub use self::authority::synthesis::Form;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use self::cli::main;
 pub use self::dns::wire::Rcode;
 pub use self::error::{Error, SourceError};
 pub use self::feed::{Claim, Feed, Scope, Source};
+pub use self::invalid::Invalid;
 pub use self::net::faults::{Effect, Fault};
 #[cfg(feature = "tls")]
 pub use self::server::encrypted::Tls;
@@ -80,8 +84,7 @@ pub use self::server::{Answer, Authority, Builder, Query, Record, Server, Zone};
 #[cfg(feature = "files")]
 pub use self::sources::files::{local::LocalRecords, zones::ZoneFiles};
 #[cfg(feature = "kubernetes")]
-pub use self::sources::kubernetes::Kubernetes;
-pub use self::sources::kubernetes::Manifests;
+pub use self::sources::kubernetes::{Kubernetes, Manifests};
 
 /// What [`Server::status`] and [`Authority::explain`] return.
 pub mod report {
@@ -99,12 +102,12 @@ pub mod kubernetes {
 }
 
 /// For this crate's own tests, benchmarks and fuzz targets. It may change in any release.
-#[doc(hidden)]
+#[cfg(not(doc))]
 pub mod internals {
     pub use crate::authority::{answer, signing, store, synthesis};
     pub use crate::clock::unix_time;
     pub use crate::dns::{name, rdata, record_type, wire};
-    pub use crate::text::{diagnostic, file as text_file};
+    pub use crate::text::{file as text_file, problem};
 
     pub mod dnssec {
         pub use crate::dns::dnssec::{Dnskey, Sign, denial};

@@ -23,6 +23,8 @@ pub enum Setting {
     ApiKeyFile,
     #[strum(props(item = "WrittenRecords::in_folder"))]
     DataDir,
+    #[strum(props(item = "Config::dnsrecord_classes"))]
+    DnsrecordClass,
     #[strum(props(item = "Config::dnsrecord_types"))]
     DnsrecordType,
     #[strum(props(item = "Config::fallback_addresses"))]

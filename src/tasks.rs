@@ -19,7 +19,12 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// A group within this one, which can be cancelled alone and keeps its failures to itself.
+    /// A group within this one, which can be cancelled alone.
+    pub fn child(&self) -> Self {
+        Self { failure: self.failure.clone(), ..self.subgroup() }
+    }
+
+    /// The same, but it keeps its failures to itself.
     pub fn subgroup(&self) -> Self {
         let (tracker, cancelled) = (self.tracker.clone(), self.cancelled.child_token());
         Self { tracker, cancelled, failure: watch::Sender::default() }

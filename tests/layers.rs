@@ -36,6 +36,9 @@ fn paths(module: &Module, code: &str) -> Vec<Module> {
     let mut found = Vec::new();
     for word in code.split(|c| !is_in_path(c)) {
         let mut path = match word.split_once("::") {
+            Some(("crate", _)) if module.first().is_some_and(|top| top == "bin") => {
+                module[..2].into()
+            }
             Some(("crate", _)) => Vec::new(),
             Some(("self" | "super", _)) => module.clone(),
             _ => continue,
@@ -93,9 +96,11 @@ fn no_two_modules_need_each_other() {
 #[test]
 fn imports_point_one_way_and_only_the_command_line_knows_clap() {
     let order = [
+        "invalid",
         "error",
         "setting",
         "clock",
+        "backoff",
         "tasks",
         "text",
         "dns",
@@ -111,7 +116,7 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
         "transfer",
         "powerdns",
         "server",
-        "cli",
+        "support",
         "fuzzed",
     ];
     let place =
@@ -121,8 +126,8 @@ fn imports_point_one_way_and_only_the_command_line_knows_clap() {
         for path in paths(module, code) {
             assert!(place(&path) <= place(module), "{module:?} uses {path:?}");
         }
-        assert!(module[0] == "cli" || !code.contains("clap::"), "{module:?} uses clap");
-        let may_spawn = module[0] == "cli" || *module == ["server", "running"];
+        assert!(!code.contains("clap::"), "{module:?} uses clap");
+        let may_spawn = *module == ["server", "running"];
         assert!(may_spawn || !code.contains("tokio::spawn"), "{module:?} has a task of no owner");
     }
 }
@@ -142,7 +147,7 @@ fn the_forwarders_policy_does_no_io_and_reads_no_clock() {
 
 #[test]
 fn the_core_knows_no_edge_and_does_no_io() {
-    let core = ["setting", "dns", "authority"];
+    let core = ["invalid", "setting", "dns", "authority"];
     let is_core = |path: &Module| path.first().is_none_or(|top| core.contains(&top.as_str()));
     for (module, code) in sources().iter().filter(|(it, _)| !it.is_empty() && is_core(it)) {
         for path in paths(module, code) {
@@ -161,7 +166,7 @@ fn the_core_knows_no_edge_and_does_no_io() {
 fn only_the_commands_spell_a_flag() {
     // The importer's messages are those of its command.
     let is_command =
-        |it: &Module| it.first().is_some_and(|top| top == "cli") || it.contains(&"import".into());
+        |it: &Module| it.first().is_some_and(|top| top == "bin") || it.contains(&"import".into());
     for (module, code) in sources().iter().filter(|(it, _)| !is_command(it)) {
         let is_flag = |word: &&str| {
             word.strip_prefix("--").is_some_and(|it| it.starts_with(char::is_alphabetic))
@@ -180,5 +185,14 @@ fn sources_reach_the_server_only_through_their_feed() {
     for (module, code) in sources {
         let mut words = code.split(|c: char| !c.is_alphanumeric());
         assert_eq!(words.find(|word| ["Context", "Store"].contains(word)), None, "in {module:?}");
+    }
+}
+
+#[test]
+fn no_error_is_a_bare_string() {
+    for (module, code) in sources() {
+        let is_bare = |line: &&str| line.contains("Result<") && line.contains(", String>");
+        let line = code.lines().filter(is_bare).find(|line| !line.contains("Map<"));
+        assert_eq!(line, None, "in {module:?}");
     }
 }

@@ -9,7 +9,7 @@ use zonelet::internals::{rdata, text_file, zonefile};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = text_file::decode(bytes, bytes.len()) else { return };
     let loaded = zonefile::load_text(&text, "zone", &"lab.test".parse().unwrap());
-    assert_eq!(loaded.table.is_none(), loaded.diagnostics.iter().any(|found| found.is_error()));
+    assert_eq!(loaded.table.is_none(), loaded.problems.iter().any(|found| found.is_error()));
     let Some(table) = loaded.table else { return };
     let store = Store::new(Settings::default(), || 1);
     store.change(|writer| writer.set_file("", table));

@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 
 use crate::tasks::Tasks;
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const MAX_FILE: u64 = 4096;
 /// The dearest hash that is taken needs this many bytes of memory, or as much work.
@@ -108,8 +108,8 @@ impl fmt::Debug for ApiKey {
 }
 
 /// Reads a file that holds an API key and nothing else.
-pub fn read_file(path: &Path) -> Result<String, Diagnostic> {
-    let error = |message: String| Diagnostic::error(path.display(), message);
+pub fn read_key_file(path: &Path) -> Result<String, Problem> {
+    let error = |message: String| Problem::error(path.display(), message);
     let text = text::file::read_to_string(path, MAX_FILE)
         .map_err(|why| error(format!("the API key cannot be read: {why}")))?;
     match text.trim() {
@@ -122,7 +122,7 @@ pub fn read_file(path: &Path) -> Result<String, Diagnostic> {
 }
 
 /// The API key in the environment. An empty variable counts as unset.
-pub fn from_variable() -> Option<String> {
+pub fn key_from_variable() -> Option<String> {
     let values = ["ZONELET_API_KEY", "PDNS_AUTH_API_KEY"].into_iter().filter_map(std::env::var_os);
     values.map(|key| key.to_string_lossy().trim().to_owned()).find(|key| !key.is_empty())
 }

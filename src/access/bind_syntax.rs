@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const MAX_FILE: u64 = 16 << 20;
 const MAX_DEPTH: usize = 16;
@@ -33,11 +33,11 @@ impl Statement {
 }
 
 /// Reads a file. Errors never quote it, since it may hold secrets.
-pub fn read(path: &Path) -> Result<Vec<Statement>, Diagnostic> {
+pub fn read(path: &Path) -> Result<Vec<Statement>, Problem> {
     let text = text::file::read_to_string(path, MAX_FILE)
-        .map_err(|why| Diagnostic::error(path.display(), format!("cannot be read: {why}")))?;
+        .map_err(|why| Problem::error(path.display(), format!("cannot be read: {why}")))?;
     let mut parser = Parser { rest: &text, line: 1 };
-    parser.block(0).map_err(|why| Diagnostic::error(path.display(), why).at_line(parser.line))
+    parser.block(0).map_err(|why| Problem::error(path.display(), why).at_line(parser.line))
 }
 
 struct Parser<'a> {

@@ -9,21 +9,16 @@ use serde::Deserialize;
 use super::api_key::ApiKey;
 use super::key_rule::KeyRule;
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::text::values::{Address, Network, deserialize_from_text, parse_server};
 
-/// The `[dynamic]` section of the config.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Config {
-    pub data_dir: Option<PathBuf>,
-    pub ephemeral: bool,
+#[derive(Debug, Clone, Default)]
+pub struct AccessConfig {
     pub api_key_file: Option<PathBuf>,
     /// From a variable; it beats the file.
-    #[serde(skip)]
     pub api_key: Option<ApiKey>,
     pub api_allow_from: Vec<Network>,
     pub tsig_key_files: Vec<PathBuf>,
-    #[serde(rename = "key")]
     pub key_rules: Vec<KeyRule>,
     pub allow_update: Vec<Network>,
     pub allow_transfer: Vec<Network>,
@@ -31,8 +26,7 @@ pub struct Config {
     pub notify_key: Option<Name>,
     pub secondary: Vec<Secondary>,
     pub secondary_key: Option<Name>,
-    /// The zones that must be signed. In the config, the key stands at the top.
-    #[serde(skip)]
+    /// The zones that must be signed.
     pub sign: Vec<Name>,
 }
 
@@ -45,9 +39,9 @@ pub struct Secondary {
 }
 
 impl FromStr for Secondary {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let (zone, primary) = text.split_once('=').ok_or_else(|| {
             format!("{text:?} must name a zone and its primary, as in lab.test=10.0.0.1")
         })?;
@@ -60,7 +54,7 @@ impl FromStr for Secondary {
 
 deserialize_from_text!(Secondary);
 
-impl Config {
+impl AccessConfig {
     /// The files that keys are read from.
     pub fn key_files(&self) -> impl Iterator<Item = &PathBuf> {
         let api_key_file = self.api_key_file.iter().filter(|_| self.api_key.is_none());

@@ -6,6 +6,7 @@ use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
 use crate::error::Error;
 use crate::feed::parse_name;
+use crate::invalid::Invalid;
 
 /// What one TSIG key may do. A key that has rules may do only what one of them allows.
 #[derive(Debug, Clone, Deserialize)]
@@ -34,13 +35,13 @@ impl KeyRule {
 
     /// Narrows it to these names, in each of which one label may be `*`.
     pub fn names(self, names: &[&str]) -> Result<Self, Error> {
-        let pattern = |name: &&str| parse_name(name)?.try_into().map_err(Error::Invalid);
+        let pattern = |name: &&str| parse_name(name)?.try_into().map_err(Error::from);
         Ok(Self { names: Some(names.iter().map(pattern).collect::<Result<_, _>>()?), ..self })
     }
 
     /// Narrows it to these types.
     pub fn types(self, types: &[&str]) -> Result<Self, Error> {
-        let types = types.iter().map(|it| it.parse().map_err(Error::Invalid));
+        let types = types.iter().map(|it| it.parse().map_err(Error::from));
         Ok(Self { types: Some(types.collect::<Result<_, _>>()?), ..self })
     }
 
@@ -76,13 +77,13 @@ impl KeyRule {
 struct NamePattern(Name);
 
 impl TryFrom<Name> for NamePattern {
-    type Error = String;
+    type Error = Invalid;
 
-    fn try_from(name: Name) -> Result<Self, String> {
+    fn try_from(name: Name) -> Result<Self, Invalid> {
         let starred: Vec<_> = name::labels(name.wire()).filter(|l| l.contains(&b'*')).collect();
         match starred[..] {
             [] | [b"*"] => Ok(Self(name)),
-            _ => Err(format!("{:?} may hold one *, as a whole label: a.*.lab.test", name.host())),
+            _ => Err(invalid!("{:?} may hold one *, as a whole label: a.*.lab.test", name.host())),
         }
     }
 }

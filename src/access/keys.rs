@@ -5,11 +5,12 @@ use std::path::Path;
 
 use super::api_key::{self, ApiKey};
 use super::bind_syntax::{self, Statement};
-use super::config::Config;
+use super::config::AccessConfig;
 use crate::dns::name::Name;
 use crate::dns::tsig;
+use crate::invalid::Invalid;
 use crate::setting::Setting;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const KEY_FORM: &str = r#"key "name" { algorithm hmac-sha256; secret "BASE64"; };"#;
 
@@ -21,42 +22,42 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    pub fn load(config: &Config) -> Result<Self, Diagnostic> {
+    pub fn load(config: &AccessConfig) -> Result<Self, Problem> {
         let api = match (&config.api_key, &config.api_key_file) {
-            (None, Some(path)) => Some(ApiKey::new(api_key::read_file(path)?.as_bytes())),
+            (None, Some(path)) => Some(ApiKey::new(api_key::read_key_file(path)?.as_bytes())),
             (key, _) => key.clone(),
         };
         if let Some(flaw) = api.as_ref().and_then(ApiKey::flaw) {
             let file = config.api_key_file.as_ref().filter(|_| config.api_key.is_none());
             let place = file.map_or("the API key".into(), |path| path.display().to_string());
-            return Err(Diagnostic::error(place, flaw));
+            return Err(Problem::error(place, flaw));
         }
         let mut keyring = Self { api, tsig: BTreeMap::new() };
         config.tsig_key_files.iter().try_for_each(|path| keyring.add_file(path))?;
         Ok(keyring)
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
+    fn add_file(&mut self, path: &Path) -> Result<(), Problem> {
         let statements = bind_syntax::read(path)?;
         if statements.is_empty() {
-            return Err(Diagnostic::error(
+            return Err(Problem::error(
                 path.display(),
                 format!("it holds no key; expected {KEY_FORM}"),
             ));
         }
         for statement in &statements {
-            let error = |(line, why)| Diagnostic::error(path.display(), why).at_line(line);
+            let error = |(line, why)| Problem::error(path.display(), why).at_line(line);
             let key = read_key(statement).map_err(error)?;
             if self.tsig.insert(key.name.clone(), key.clone()).is_some_and(|other| other != key) {
                 let why = format!("another key is named {} too; rename one", key.name.host());
-                return Err(error((statement.line, why)));
+                return Err(error((statement.line, why.into())));
             }
         }
         Ok(())
     }
 
     /// Finds settings that name no key. A misspelled rule would leave the real key unrestricted.
-    pub fn check_references(&self, config: &Config) -> Vec<Diagnostic> {
+    pub fn check_references(&self, config: &AccessConfig) -> Vec<Problem> {
         let rules = config.key_rules.iter().map(|rule| ("[[dynamic.key]]", &rule.name));
         let single = [("notify-key", &config.notify_key), ("secondary-key", &config.secondary_key)];
         let named =
@@ -65,12 +66,9 @@ impl Keyring {
         let describe = |(setting, name): (&str, &Name)| {
             let cause = format!("{setting} names the key {}, which no key file holds", name.host());
             if config.has_api() {
-                Diagnostic::warning("config", format!("{cause}; it must be made through the API"))
+                Problem::warning("config", format!("{cause}; it must be made through the API"))
             } else {
-                Diagnostic::error(
-                    "config",
-                    format!("{cause}; add it with {}", Setting::TsigKeyFile),
-                )
+                Problem::error("config", format!("{cause}; add it with {}", Setting::TsigKeyFile))
             }
         };
         unknown.map(describe).collect()
@@ -78,11 +76,11 @@ impl Keyring {
 }
 
 /// Reads a `key` statement. An error comes with its line.
-fn read_key(statement: &Statement) -> Result<tsig::Key, (u32, String)> {
-    let misshapen = |at: &Statement| (at.line, format!("expected {KEY_FORM}"));
+fn read_key(statement: &Statement) -> Result<tsig::Key, (u32, Invalid)> {
+    let misshapen = |at: &Statement| (at.line, invalid!("expected {KEY_FORM}"));
     let name = statement.value().filter(|_| statement.is("key") && statement.words.len() == 2);
     let name = name.ok_or_else(|| misshapen(statement))?;
-    let name = name.parse().map_err(|why| (statement.line, format!("bad key name: {why}")))?;
+    let name = name.parse().map_err(|why| (statement.line, invalid!("bad key name: {why}")))?;
     if let Some(odd) = statement.block.iter().find(|inner| inner.words.len() != 2) {
         return Err(misshapen(odd));
     }

@@ -13,7 +13,7 @@ pub mod keys;
 
 use std::net::IpAddr;
 
-pub use self::config::{Config, Secondary};
+pub use self::config::{AccessConfig, Secondary};
 pub use self::key_rule::KeyRule;
 use crate::authority::answer::{self, Record};
 use crate::authority::store::Snapshot;
@@ -34,7 +34,7 @@ pub struct Client {
 
 /// What one client may do in one zone.
 pub struct Access<'a> {
-    pub config: &'a Config,
+    pub config: &'a AccessConfig,
     pub client: &'a Client,
     pub zone: &'a Name,
     pub metadata: &'a Metadata,

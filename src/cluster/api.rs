@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// How long one request or page of a list may take.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -82,11 +82,9 @@ pub async fn obey_retry_after<B>(
     Ok(response)
 }
 
-/// The pause after the given number of failures in a row. It doubles up to `most`, and is spread
-/// so that replicas do not retry in step.
+/// The pause after the given number of failed requests in a row.
 pub fn backoff(failures: u32, most: Duration) -> Duration {
-    let doubled = Duration::from_millis(250) * (1 << failures.saturating_sub(1).min(16));
-    doubled.min(most).mul_f64(1.0 - fastrand::f64() / 4.0)
+    crate::backoff::pause(failures, Duration::from_millis(250), most)
 }
 
 /// An API server that is starting denies rights and kinds that it has yet to load. This gives it

@@ -1,6 +1,7 @@
 //! Whether a cluster is a developer's own, which zonelet may change unasked. An API server on
 //! loopback proves little, as a tunnel to any cluster ends there.
 
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use std::net::{IpAddr, UdpSocket};
 use std::time::Duration;
@@ -40,7 +41,7 @@ pub struct Origin {
 }
 
 /// The error completes "the cluster is not local, as".
-pub type Locality = Result<(), String>;
+pub type Locality = Result<(), Invalid>;
 
 impl Origin {
     /// Fails if the API server gives no answer.
@@ -74,11 +75,11 @@ impl Origin {
         let in_cloud =
             |node| Some((node, provider(node).filter(|it| !LOCAL_PROVIDERS.contains(&&**it))?));
         if let Some((node, provider)) = nodes.iter().find_map(in_cloud) {
-            return Err(format!("its node {:?} is run by {provider:?}", node.name_any()));
+            return Err(invalid!("its node {:?} is run by {provider:?}", node.name_any()));
         }
         match nodes.iter().find(|node| !is_local_node(node)) {
             _ if is_local_name(&self.context) => Ok(()),
-            Some(node) => Err(format!("its node {:?} may be another machine", node.name_any())),
+            Some(node) => Err(invalid!("its node {:?} may be another machine", node.name_any())),
             None if !nodes.is_empty() => Ok(()),
             None if !is_loopback(&self.url) => Err("its API server is on another machine".into()),
             None if self.signs_in => Err("its credentials come from a sign-in".into()),

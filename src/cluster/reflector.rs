@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::api::{self, FORBIDDEN, Failure, GONE, NOT_FOUND};
 use crate::feed::health::{Reporter, SourceState};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// The longest pause between tries. With a list after it, zonelet catches up within 10 s.
 const MAX_PAUSE: Duration = Duration::from_secs(4);

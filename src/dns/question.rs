@@ -4,9 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::name::{Name, reverse_name};
 use super::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// Without a type it is A, and an address asks for its PTR.
-pub fn parse(text: &str, rtype: Option<RecordType>) -> Result<(Name, RecordType), String> {
+pub fn parse(text: &str, rtype: Option<RecordType>) -> Result<(Name, RecordType), Invalid> {
     let host = host_in(text.trim());
     if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
         let rtype = rtype.filter(|it| !matches!(*it, RecordType::A | RecordType::AAAA));

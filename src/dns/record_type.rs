@@ -1,5 +1,6 @@
 //! Record types and their mnemonics.
 
+use crate::invalid::Invalid;
 use std::fmt;
 use std::str::FromStr;
 
@@ -110,19 +111,19 @@ impl RecordType {
 }
 
 impl FromStr for RecordType {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         Self::from_text(text.as_bytes()).ok_or_else(|| {
-            format!("{text:?} is not a record type; use one such as A, AAAA, TXT or TYPE65280")
+            invalid!("{text:?} is not a record type; use one such as A, AAAA, TXT or TYPE65280")
         })
     }
 }
 
 impl TryFrom<String> for RecordType {
-    type Error = String;
+    type Error = Invalid;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Invalid> {
         text.parse()
     }
 }

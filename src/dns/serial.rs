@@ -1,5 +1,6 @@
 //! Serials: their order, and PowerDNS's rules for moving them.
 
+use crate::invalid::Invalid;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -41,9 +42,9 @@ pub enum SerialEdit {
 }
 
 impl FromStr for SerialRule {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         match text.to_ascii_uppercase().as_str() {
             "DEFAULT" => Ok(Self::Date),
             "INCREASE" => Ok(Self::Increase),
@@ -52,9 +53,9 @@ impl FromStr for SerialRule {
             "SOA-EDIT-INCREASE" => Ok(Self::EditOrIncrease),
             // Clients mix up the two settings, and PowerDNS then leaves the serial alone.
             other if other == "OFF" || other.parse::<SerialEdit>().is_ok() => Ok(Self::Keep),
-            _ => {
-                Err(format!("{text:?} is no rule for serials; use DEFAULT, INCREASE, EPOCH or OFF"))
-            }
+            _ => Err(invalid!(
+                "{text:?} is no rule for serials; use DEFAULT, INCREASE, EPOCH or OFF"
+            )),
         }
     }
 }

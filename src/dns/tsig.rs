@@ -12,6 +12,7 @@ use subtle::ConstantTimeEq;
 use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::{HEADER, Message, WireRecord, class, with_length};
+use crate::invalid::Invalid;
 
 /// How far a signer's clock may be from ours, in seconds, however much it asks for.
 pub const MAX_FUDGE: u16 = 300;
@@ -64,14 +65,14 @@ impl fmt::Display for Algorithm {
 }
 
 impl FromStr for Algorithm {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let name = text.parse::<Name>().unwrap_or_else(|_| Name::root());
         let is_meant =
             |known: &Self| known.wire_name() == name.wire() || known.to_string() == name.host();
         Self::ALL.into_iter().find(is_meant).ok_or_else(|| {
-            format!("the algorithm must be one of {}", Self::ALL.map(|a| a.to_string()).join(", "))
+            invalid!("the algorithm must be one of {}", Self::ALL.map(|a| a.to_string()).join(", "))
         })
     }
 }
@@ -85,12 +86,12 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn from_base64(name: Name, algorithm: Algorithm, text: &str) -> Result<Self, String> {
+    pub fn from_base64(name: Name, algorithm: Algorithm, text: &str) -> Result<Self, Invalid> {
         match BASE64.decode(text.split_whitespace().collect::<String>().as_bytes()) {
             Ok(secret) if (1..=MAX_SECRET).contains(&secret.len()) => {
                 Ok(Self { name, algorithm, secret: secret.into() })
             }
-            _ => Err(format!(
+            _ => Err(invalid!(
                 "the secret must be 1 to {MAX_SECRET} bytes in base64: openssl rand -base64 32"
             )),
         }
@@ -325,7 +326,7 @@ pub struct Verifier {
 
 impl Verifier {
     /// The error says what is wrong with the message.
-    pub fn verify(&mut self, packet: &[u8], now: u64) -> Result<(), String> {
+    pub fn verify(&mut self, packet: &[u8], now: u64) -> Result<(), Invalid> {
         let Some((at, record)) = Message::tsig_of(packet) else {
             self.covered.extend(packet);
             self.unsigned += 1;
@@ -337,13 +338,13 @@ impl Verifier {
         let key = self.key.name.host();
         if let Some(failure) = failures.into_iter().find(|it| *it as u16 == signature.error) {
             let (code, cause) = failure.describe();
-            return Err(format!("it says {code} to the key {key}: {cause}"));
+            return Err(invalid!("it says {code} to the key {key}: {cause}"));
         }
         let (message, id) = (strip(packet, at), signature.original_id.to_be_bytes());
         let variables = if self.is_first { signature.variables() } else { signature.timers() };
         let right = self.key.mac(&[&self.covered, &id, &message[2..], &variables]);
         if !bool::from(right.ct_eq(&signature.mac)) {
-            return Err(format!("its reply is not signed with the key {key}"));
+            return Err(invalid!("its reply is not signed with the key {key}"));
         } else if !signature.is_timely(now) {
             return Err(Failure::Time.describe().1.into());
         }

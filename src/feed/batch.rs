@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::authority::signing::Keys;
 use crate::authority::store::{
-    Claims, Flaw, Hosts, Owner, SerialPolicy, Settings, StoredZone, Table, Writer,
+    Claims, Flaw, Hosts, Owner, SerialPolicy, StoredZone, Table, Writer,
 };
 use crate::dns::name::Name;
 
@@ -73,10 +73,5 @@ impl<'a> Batch<'a> {
     /// Signs a zone whenever it is served, or stops that.
     pub fn set_keys(&mut self, apex: &Name, keys: Option<Keys>) {
         self.writer.set_keys(apex, keys);
-    }
-
-    /// Replaces the config's zones, and returns whether they differ.
-    pub fn configure(&mut self, settings: Settings) -> bool {
-        self.writer.configure(settings)
     }
 }

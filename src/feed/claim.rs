@@ -9,13 +9,14 @@ use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::error::Error;
+use crate::invalid::Invalid;
 
 /// Short, so that a resolver between a test and its server soon sees a change.
 pub const DEFAULT_TTL: u32 = 5;
 
 /// The records of one name and type that a source wants served.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Claim(pub(crate) store::Claim);
+pub struct Claim(#[doc(hidden)] pub store::Claim);
 
 impl Claim {
     /// A claim of the best rank, with a TTL of 5 s. It is written as for
@@ -26,7 +27,7 @@ impl Claim {
         values: impl IntoIterator<Item = V>,
     ) -> Result<Self, Error> {
         let name = parse_name(name)?;
-        let rtype: RecordType = record_type.parse().map_err(Error::Invalid)?;
+        let rtype: RecordType = record_type.parse()?;
         let mut claim = Self(store::Claim::new(name, rtype, DEFAULT_TTL, Rank::Direct, Vec::new()));
         for value in values {
             let value = parse_value(rtype, &value.to_string()).map_err(|why| claim.invalid(why))?;
@@ -42,7 +43,8 @@ impl Claim {
 
     /// Reads `NAME [TYPE] VALUE`.
     #[cfg(feature = "files")]
-    pub(crate) fn from_line(line: &str) -> Result<Vec<Self>, Error> {
+    #[doc(hidden)]
+    pub fn from_line(line: &str) -> Result<Vec<Self>, Error> {
         let split = |text: &str| {
             text.trim()
                 .split_once(char::is_whitespace)
@@ -62,7 +64,8 @@ impl Claim {
 
     /// Reads `[TYPE] VALUE...`. Addresses need no type, and make a claim for each family.
     #[cfg(feature = "files")]
-    pub(crate) fn from_words(name: &str, words: &[&str]) -> Result<Vec<Self>, Error> {
+    #[doc(hidden)]
+    pub fn from_words(name: &str, words: &[&str]) -> Result<Vec<Self>, Error> {
         let addresses: Result<Vec<IpAddr>, _> = words.iter().map(|word| word.parse()).collect();
         match (addresses, words) {
             (Ok(addresses), [_, ..]) => {
@@ -112,7 +115,7 @@ pub fn parse_name(text: &str) -> Result<Name, Error> {
 }
 
 /// Reads a value as people type it: names need no final dot, and TXT needs no quotes.
-pub fn parse_value(rtype: RecordType, text: &str) -> Result<Vec<u8>, rdata::RdataError> {
+pub fn parse_value(rtype: RecordType, text: &str) -> Result<Vec<u8>, Invalid> {
     if rtype == RecordType::TXT && !text.starts_with('"') {
         return Ok(rdata::txt(text.as_bytes()));
     }

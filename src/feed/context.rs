@@ -27,6 +27,8 @@ pub struct Context {
     pub health: Health,
     /// Changes when all files are to be read again.
     pub reload: watch::Sender<()>,
+    /// Cancelled once queries come here. Until then, a server with older settings may get them.
+    pub serving: CancellationToken,
     /// Cancelled when the server turns unready for good. Queries and watches go on for a while.
     pub stopping: CancellationToken,
     pub tasks: Tasks,
@@ -51,6 +53,7 @@ impl Context {
             service: Arc::new(service),
             environment: Arc::new(environment),
             reload: watch::Sender::default(),
+            serving: CancellationToken::new(),
             stopping: CancellationToken::new(),
             metrics: Arc::new(Mutex::new(Registry::with_prefix("zonelet"))),
             #[cfg(feature = "kubernetes")]

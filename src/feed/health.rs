@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use crate::authority::store::{ObjectKind, Reach, Store};
 use crate::dns::name::Name;
 use crate::error::Error;
+use crate::text::problem::{Problem, Severity, Subject};
 
 /// The log has the rest.
 const MAX_PROBLEMS: usize = 100;
@@ -50,8 +51,10 @@ pub struct SourceStatus {
     pub(crate) source: Arc<str>,
     /// Whether it is off only because the cluster has no such kind, which is no fault.
     pub(crate) is_absent: bool,
-    /// What is wrong in its files: the errors first, and at most [`MAX_PROBLEMS`].
-    pub(crate) problems: Vec<Problem>,
+    /// What is wrong in its files or zones: the errors first, and at most [`MAX_PROBLEMS`]. Each comes
+    /// with what was being read, as a file may include the one at fault.
+    #[serde(skip)]
+    pub(crate) problems: Vec<(Subject, Problem)>,
     /// The kind of object that it watches, and the namespace unless that is all.
     #[serde(skip)]
     pub(crate) watches: Option<(ObjectKind, Option<Arc<str>>)>,
@@ -61,15 +64,6 @@ pub struct SourceStatus {
     /// The zones for which it has records that it has never been able to read.
     #[serde(skip)]
     unread_zones: Vec<Name>,
-}
-
-/// An error or a warning in a file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Problem {
-    /// The file that was being read, which may include the one at fault.
-    pub file: String,
-    pub is_error: bool,
-    pub text: String,
 }
 
 impl SourceStatus {
@@ -91,6 +85,21 @@ impl SourceStatus {
             is_unread: false,
             unread_zones: Vec::new(),
         }
+    }
+
+    /// All that is wrong with it. A kind that a cluster lacks is no fault.
+    pub(crate) fn all_problems(&self) -> impl Iterator<Item = Problem> {
+        let listed = self.problems.iter().map(|(_, problem)| problem.clone());
+        let severity = match self.state {
+            SourceState::Failing if !listed.clone().any(|it| it.is_error()) => {
+                Some(Severity::Error)
+            }
+            SourceState::Off if !self.is_absent => Some(Severity::Warning),
+            _ => None,
+        };
+        let own =
+            |severity| Problem::new(severity, Subject::Source(self.name.clone()), &self.detail);
+        severity.map(own).into_iter().chain(listed)
     }
 
     /// Where it leaves zones incomplete, although it counts as loaded.
@@ -224,13 +233,14 @@ impl Reporter {
         self.report(state, fault.unwrap_or_default(), true)
     }
 
-    /// The source's files have loaded, but for those that have an error among these.
-    pub fn loaded_files(&self, mut problems: Vec<Problem>) {
-        problems.sort_by_key(|problem| !problem.is_error);
-        let fault = match problems.partition_point(|problem| problem.is_error) {
+    /// The source has loaded, but for the files or zones that have an error among these.
+    pub fn loaded_with(&self, mut problems: Vec<(Subject, Problem)>) {
+        problems.iter_mut().for_each(|(_, problem)| problem.excerpt = None);
+        problems.sort_by_key(|(_, problem)| problem.severity);
+        let fault = match problems.partition_point(|(_, problem)| problem.is_error()) {
             0 => None,
-            1 => Some(problems[0].text.clone()),
-            errors => Some(format!("{} (and {} more)", problems[0].text, errors - 1)),
+            1 => Some(problems[0].1.to_string()),
+            errors => Some(format!("{} (and {} more)", problems[0].1, errors - 1)),
         };
         problems.truncate(MAX_PROBLEMS);
         self.edit(|status| status.problems = problems);

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use self::batch::Batch;
+pub use self::batch::Batch;
 #[cfg(feature = "cli")]
 pub use self::claim::parse_value;
 pub use self::claim::{Claim, parse_name};

@@ -50,6 +50,11 @@ impl Feed {
         self.context.health.ready().await;
     }
 
+    /// Waits until queries are answered from this feed's store, and no longer from an earlier one.
+    pub(crate) async fn server_serving(&self) {
+        self.context.serving.cancelled().await;
+    }
+
     pub(crate) fn is_server_ready(&self) -> bool {
         self.context.health.is_ready()
     }

@@ -2,6 +2,7 @@
 
 use super::Feed;
 use crate::error::SourceError;
+use crate::text::problem::Problem;
 
 /// Where a [`Source`] can claim names.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,6 +49,12 @@ pub trait Source: Send + Sync + 'static {
     /// Where it can claim names. Until it has loaded, those are not denied.
     fn scope(&self) -> Scope {
         Scope::ServedZones
+    }
+
+    /// Loads what can be read offline, changes nothing else, and says what is wrong.
+    #[doc(hidden)]
+    fn check(&self, _feed: &Feed) -> Vec<Problem> {
+        Vec::new()
     }
 
     /// Does what must be done before the first query is answered. An error stops the server from

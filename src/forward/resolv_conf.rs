@@ -6,23 +6,23 @@ use std::path::Path;
 
 use super::upstream::scoped_address;
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 const MAX_SIZE: u64 = 64 << 10;
 
 /// The servers that a file names, and a warning for each line that fails to name one. Without a
 /// network there may be no file.
-pub fn read(path: &Path) -> Result<(Vec<SocketAddr>, Vec<Diagnostic>), Diagnostic> {
+pub fn read(path: &Path) -> Result<(Vec<SocketAddr>, Vec<Problem>), Problem> {
     let text = match text::file::read_to_string(path, MAX_SIZE) {
         Err(why) if why.kind() == ErrorKind::NotFound => String::new(),
         text => {
-            text.map_err(|why| Diagnostic::error(path.display(), format!("cannot be read: {why}")))?
+            text.map_err(|why| Problem::error(path.display(), format!("cannot be read: {why}")))?
         }
     };
     let why = "this line is skipped; write one address after nameserver, without a port";
     let skipped = entries(&text).into_iter().filter(|(_, server)| server.is_none());
-    let warnings = skipped.map(|(line, _)| Diagnostic::warning(path.display(), why).at_line(line));
+    let warnings = skipped.map(|(line, _)| Problem::warning(path.display(), why).at_line(line));
     Ok((name_servers(&text), warnings.collect()))
 }
 

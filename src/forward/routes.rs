@@ -18,7 +18,7 @@ use super::upstream::{Scope, Upstream};
 use crate::dns::name::{self, Name};
 use crate::error::Error;
 use crate::tasks::Tasks;
-use crate::text::diagnostic::{Diagnostic, one_line};
+use crate::text::problem::{Problem, one_line};
 
 /// Loopback, RFC 1918, shared (RFC 6598, usual for pods), link-local and unique local.
 const PRIVATE_NETWORKS: &str = "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 \
@@ -95,14 +95,14 @@ impl Routes {
     }
 
     /// The system's servers, and what is odd about their file.
-    pub fn read_system(&self) -> Result<(Vec<SocketAddr>, Vec<Diagnostic>), Diagnostic> {
+    pub fn read_system(&self) -> Result<(Vec<SocketAddr>, Vec<Problem>), Problem> {
         let Some(file) = &self.resolv_file else { return Ok(Default::default()) };
         let (mut servers, mut warnings) = resolv_conf::read(file)?;
         servers.retain(|server| !self.is_own(server));
         if servers.is_empty() {
             let lack = if file.exists() { "names no server but this one" } else { "is not there" };
             let why = format!("it {lack}; `system` is asked once it names a server");
-            warnings.push(Diagnostic::warning(file.display(), why));
+            warnings.push(Problem::warning(file.display(), why));
         }
         Ok((servers, warnings))
     }

@@ -1,6 +1,5 @@
 //! How an upstream is doing, as `doctor`, `explain`, the metrics and the page show it.
 
-use crate::setting::Setting;
 use std::fmt;
 use std::path::Path;
 use std::time::Instant;
@@ -10,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::policy::{Failure, Health, State};
 use super::upstream::{Endpoint, Scope};
+use crate::setting::Setting;
+use crate::text::problem::{Problem, Severity, Subject};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,6 +51,15 @@ impl UpstreamStatus {
             fault,
             fix,
         }
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        let (severity, fix) = match (&self.fix, self.state) {
+            (Some(fix), _) => (Severity::Error, fix.as_str()),
+            (None, State::Slow) => (Severity::Warning, "Put a closer one first."),
+            _ => return None,
+        };
+        Some(Problem::new(severity, Subject::Upstream(self.address.clone()), self).with_fix(fix))
     }
 
     /// Stands for the system's servers while there are none.

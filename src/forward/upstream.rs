@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use crate::dns::name::{self, Name};
+use crate::invalid::Invalid;
 use crate::text::values::{deserialize_from_text, parse_network, parse_server};
 
 /// `[ZONE=|NETWORK=]SERVER`: a name server to forward to, or `system` for those in `resolv.conf`.
@@ -88,9 +89,9 @@ impl From<SocketAddr> for Endpoint {
 }
 
 impl FromStr for Upstream {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let (scope, server) = text.split_once('=').unwrap_or((".", text));
         let server = Some(server.trim()).filter(|it| !it.eq_ignore_ascii_case("system"));
         Ok(Self { scope: scope.trim().parse()?, endpoint: server.map(str::parse).transpose()? })
@@ -100,30 +101,30 @@ impl FromStr for Upstream {
 deserialize_from_text!(Upstream);
 
 impl FromStr for Scope {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         // A zone may have a slash too (RFC 2317), but has letters.
         let is_numeric = text.chars().all(|c| c.is_ascii_digit() || "./".contains(c));
         if text.contains(':') || is_numeric && text != "." {
             return parse_network(text).map(Self::Network);
         }
         let zone = text.trim_start_matches("*.").parse().map(Self::Zone);
-        zone.map_err(|why| format!("the zone {text:?} is not a domain name: {why}"))
+        zone.map_err(|why| invalid!("the zone {text:?} is not a domain name: {why}"))
     }
 }
 
 impl FromStr for Endpoint {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("udp", text));
         let plain = |protocol| match rest.split_once('#') {
             Some((host, port)) if port.parse::<u16>().is_ok() => {
-                Err(format!("{text:?} has its port after a '#'; write it as {host}:{port}"))
+                Err(invalid!("{text:?} has its port after a '#'; write it as {host}:{port}"))
             }
             _ => Ok(Self {
-                address: address(rest, 53).map_err(|why| why + ", or system")?,
+                address: address(rest, 53).map_err(|why| invalid!("{why}, or system"))?,
                 protocol,
             }),
         };
@@ -142,12 +143,12 @@ impl FromStr for Endpoint {
             }
             #[cfg(not(feature = "tls"))]
             "tls" => Err(format!("{text:?} needs a build with the feature tls")),
-            _ => Err(format!("{text:?} has an unknown scheme; use tcp://, tls://, or none")),
+            _ => Err(invalid!("{text:?} has an unknown scheme; use tcp://, tls://, or none")),
         }
     }
 }
 
-fn address(text: &str, default_port: u16) -> Result<SocketAddr, String> {
+fn address(text: &str, default_port: u16) -> Result<SocketAddr, Invalid> {
     let bracketed = text.strip_prefix('[').and_then(|rest| rest.split_once(']'));
     let (host, port) = match bracketed {
         Some((host, "")) => (host, Some(default_port)),
@@ -157,7 +158,7 @@ fn address(text: &str, default_port: u16) -> Result<SocketAddr, String> {
     match (port.and_then(|port| scoped_address(host, port)), host.split_once('%')) {
         (Some(address), _) => Ok(address),
         (None, Some((ip, interface))) if port.is_some() && ip.parse::<IpAddr>().is_ok() => {
-            Err(format!(
+            Err(invalid!(
                 "{text:?} names the interface {interface:?}, which is not there; name one that is"
             ))
         }
@@ -198,14 +199,11 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> String {
-        text.parse().map_or_else(
-            |why| why,
-            |Upstream { scope, endpoint }| {
-                let zones = Vec::from_iter(scope.zones().iter().map(Name::host));
-                let endpoint = endpoint.map_or("system".into(), |it| it.to_string());
-                format!("{} zones from {} at {endpoint}", zones.len(), zones[0])
-            },
-        )
+        text.parse().map_or_else(String::from, |Upstream { scope, endpoint }| {
+            let zones = Vec::from_iter(scope.zones().iter().map(Name::host));
+            let endpoint = endpoint.map_or("system".into(), |it| it.to_string());
+            format!("{} zones from {} at {endpoint}", zones.len(), zones[0])
+        })
     }
 
     #[test]

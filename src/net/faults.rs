@@ -122,7 +122,7 @@ impl Faults {
     pub fn inject(&self, Fault { name, record_type, effect, count }: Fault) -> Result<(), Error> {
         let invalid = |why| Error::Invalid(format!("{name:?} is not a domain name: {why}"));
         let name: Name = name.parse().map_err(invalid)?;
-        let rtype = record_type.map(|it| it.parse()).transpose().map_err(Error::Invalid)?;
+        let rtype = record_type.map(|it| it.parse()).transpose()?;
         if matches!(effect, Effect::Delay(delay) if delay > MAX_DELAY) {
             return Err(Error::Invalid(format!("a delay can be at most {MAX_DELAY:?}")));
         }

@@ -1,7 +1,7 @@
 //! Sockets, and the loops that carry packets between them and [`answer`](crate::authority::answer).
 
 mod bind;
-pub(crate) mod client;
+pub mod client;
 mod connections;
 pub(crate) mod cookies;
 mod counters;
@@ -31,7 +31,7 @@ pub use self::connections::{Activity, Connections};
 pub use self::counters::{LATENCY_BUCKETS, Totals};
 pub(crate) use self::deferred::{BUSY, Forward, Replies};
 pub use self::deferred::{BoundedHandler, Deferred, Request};
-pub use self::service::{Observer, Service};
+pub use self::service::{Current, Lasting, Observer, Service};
 pub use self::tcp::TcpLimits;
 use crate::authority::answer::{Asker, Transport};
 use crate::tasks::Tasks;
@@ -51,6 +51,7 @@ pub struct Tuning {
 pub struct Listeners {
     addresses: Vec<SocketAddr>,
     udp: Vec<udp::Worker>,
+    service: Current,
     tasks: Tasks,
     stop: watch::Sender<bool>,
 }
@@ -58,10 +59,11 @@ pub struct Listeners {
 impl Listeners {
     /// Starts answering on the sockets. TCP and deferred requests run on the current runtime.
     pub fn start(sockets: Vec<Bound>, service: &Arc<Service>, tuning: Tuning) -> io::Result<Self> {
-        let tasks = service.tasks.clone();
-        let stop = watch::Sender::new(false);
-        let mut this = Self { addresses: Vec::new(), udp: Vec::new(), tasks, stop };
-        let connections = Connections::new(tuning.tcp.connections, &service.tasks);
+        let (tasks, stop) = (service.lasting.tasks.clone(), watch::Sender::new(false));
+        let connections = Connections::new(tuning.tcp.connections, &tasks);
+        let service = Current::new(service.clone().into());
+        let (addresses, udp) = Default::default();
+        let mut this = Self { addresses, udp, service: service.clone(), tasks, stop };
         for Bound { address, udp, tcp } in sockets {
             this.addresses.push(address);
             for socket in udp {
@@ -74,6 +76,11 @@ impl Listeners {
             })?;
         }
         Ok(this)
+    }
+
+    /// Gives all further requests to this service, also those on open connections.
+    pub fn hand_over(&self, service: Arc<Service>) {
+        self.service.store(service);
     }
 
     /// Takes connections until the listeners drain.

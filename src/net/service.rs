@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use futures::StreamExt;
 
 use super::cookies::{self, Cookie, Cookies};
@@ -26,14 +26,36 @@ const INJECTED: ExtendedError = ExtendedError(ExtendedError::OTHER, "this fault 
 /// dropped on purpose, it is shown that.
 pub type Observer = Box<dyn Fn(Asker, &[u8]) + Send + Sync>;
 
+/// The service that takes the listeners' requests now. New settings bring a new one.
+pub type Current = Arc<ArcSwap<Service>>;
+
+/// What each service passes on to the next.
+#[derive(Default)]
+pub struct Lasting {
+    /// Owns all that runs for the server.
+    pub tasks: Tasks,
+    /// For all but the UDP workers.
+    pub(super) shared_counters: Counters,
+    worker_counters: Mutex<Vec<Arc<Counters>>>,
+}
+
+impl Lasting {
+    pub(super) fn counters_for_worker(&self) -> Arc<Counters> {
+        let counters = Arc::new(Counters::default());
+        self.worker_counters.lock().expect("not poisoned").push(counters.clone());
+        counters
+    }
+}
+
 /// The parts that all listeners share.
 pub struct Service {
     /// What is served.
     pub store: Store,
     /// Turns a query into a reply.
     pub responder: Arc<Responder>,
-    /// Owns all that runs for the server.
+    /// Owns what ends with this service.
     pub tasks: Tasks,
+    pub lasting: Arc<Lasting>,
     observers: Vec<Observer>,
     /// Set if the latest queries are kept.
     pub(crate) queries: Option<Arc<QueryLog>>,
@@ -46,9 +68,6 @@ pub struct Service {
     pub faults: Option<Faults>,
     /// Takes updates, transfers and signed queries.
     pub privileged: ArcSwapOption<BoundedHandler>,
-    /// For all but the UDP workers.
-    pub(super) shared_counters: Counters,
-    worker_counters: Mutex<Vec<Arc<Counters>>>,
 }
 
 /// What became of a request.
@@ -76,7 +95,12 @@ impl Pending {
         if !std::mem::replace(&mut self.is_reported, true)
             && let Some((rcode, rtype)) = code_and_type(&reply)
         {
-            self.service.shared_counters.count(self.asker.transport, rtype, rcode, reply.len());
+            self.service.lasting.shared_counters.count(
+                self.asker.transport,
+                rtype,
+                rcode,
+                reply.len(),
+            );
             if let Some((cookies, request)) =
                 self.service.cookies.as_ref().zip(self.request.as_ref())
             {
@@ -94,28 +118,31 @@ impl Pending {
 impl Service {
     /// A service that only answers from the store, until more is set.
     pub fn new(store: Store, responder: Arc<Responder>, observers: Vec<Observer>) -> Self {
-        let (forwarder, faults, privileged, shared_counters, worker_counters) = Default::default();
-        let tasks = Tasks::default();
+        let lasting = Arc::<Lasting>::default();
         Self {
             store,
             responder,
-            tasks,
+            tasks: lasting.tasks.child(),
+            lasting,
             observers,
             queries: None,
-            forwarder,
+            forwarder: None,
             cookies: None,
             rate_limit: None,
-            faults,
-            privileged,
-            shared_counters,
-            worker_counters,
+            faults: None,
+            privileged: ArcSwapOption::empty(),
         }
+    }
+
+    /// Makes it one that can take another's place.
+    pub(crate) fn sharing(self, lasting: Arc<Lasting>) -> Self {
+        Self { tasks: lasting.tasks.child(), lasting, ..self }
     }
 
     /// The counts so far.
     pub fn totals(&self) -> Totals {
-        let workers = self.worker_counters.lock().expect("not poisoned");
-        let all = workers.iter().map(Arc::as_ref).chain([&self.shared_counters]);
+        let workers = self.lasting.worker_counters.lock().expect("not poisoned");
+        let all = workers.iter().map(Arc::as_ref).chain([&self.lasting.shared_counters]);
         Totals::of(&all.collect::<Vec<_>>())
     }
 
@@ -127,17 +154,17 @@ impl Service {
     /// The one reply to a request, for a listener that sends no more than one.
     pub async fn exchange(self: &Arc<Self>, packet: &[u8], asker: Asker) -> Option<Vec<u8>> {
         let mut out = vec![0; MAX_MESSAGE];
-        match self.handle(&self.store.snapshot(), packet, asker, &mut out, &self.shared_counters) {
+        match self.handle(
+            &self.store.snapshot(),
+            packet,
+            asker,
+            &mut out,
+            &self.lasting.shared_counters,
+        ) {
             Handled::Silence => None,
             Handled::Now(length) => Some(out[..length].to_vec()),
             Handled::Later(mut pending) => pending.next().await,
         }
-    }
-
-    pub(super) fn counters_for_worker(&self) -> Arc<Counters> {
-        let counters = Arc::new(Counters::default());
-        self.worker_counters.lock().expect("not poisoned").push(counters.clone());
-        counters
     }
 
     /// Deals with a request, and signs what that takes.

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -13,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connections::Activity;
 use super::descriptors;
-use super::service::{Handled, Service};
+use super::service::{Current, Handled};
 use crate::authority::answer::Asker;
 use crate::dns::wire::MAX_MESSAGE;
 
@@ -50,7 +49,7 @@ impl Default for TcpLimits {
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     asker: Asker,
-    service: Arc<Service>,
+    service: Current,
     activity: Activity,
     limits: TcpLimits,
     stop: watch::Receiver<bool>,
@@ -62,7 +61,7 @@ pub(super) async fn serve(
 struct Connection<S> {
     stream: S,
     asker: Asker,
-    service: Arc<Service>,
+    service: Current,
     activity: Activity,
     limits: TcpLimits,
     input: Vec<u8>,
@@ -118,7 +117,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Answers the whole messages that have arrived, as far as the bounds allow.
     fn answer_input(&mut self, late_sender: &mpsc::Sender<Vec<u8>>) {
         let Self { service, asker, input, output, pending, .. } = self;
-        let mut rest = &input[..];
+        let (service, mut rest) = (service.load(), &input[..]);
         while output.len() < WRITE_BATCH
             && pending.len() < MAX_PENDING
             && let Some((length, tail)) = rest.split_first_chunk()
@@ -131,7 +130,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     packet,
                     *asker,
                     reply,
-                    &service.shared_counters,
+                    &service.lasting.shared_counters,
                 ) {
                     Handled::Silence => {}
                     Handled::Now(length) => push_frame(output, &reply[..length]),

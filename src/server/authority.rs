@@ -30,7 +30,7 @@ use crate::zonefile;
 /// # Ok::<(), zonelet::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Authority(pub(crate) Context);
+pub struct Authority(#[doc(hidden)] pub Context);
 
 impl Authority {
     /// Serves these values for a name and type, in place of those set before, with a TTL of 5 s.
@@ -88,7 +88,7 @@ impl Authority {
 
     /// The answer that a client would get.
     pub fn lookup(&self, name: &str, record_type: &str) -> Result<Answer, Error> {
-        let rtype = record_type.parse().map_err(Error::Invalid)?;
+        let rtype = record_type.parse()?;
         Ok(Answer::of(&self.0.store.snapshot(), &parse_name(name)?, rtype))
     }
 
@@ -125,8 +125,8 @@ impl Authority {
     /// Why a name resolves as it does. It prints as `zonelet explain` does, and also takes a URL or
     /// an address. It asks no upstream.
     pub fn explain(&self, name: &str, record_type: &str) -> Result<Explanation, Error> {
-        let rtype = record_type.parse().map_err(Error::Invalid)?;
-        let (name, rtype) = question::parse(name, Some(rtype)).map_err(Error::Invalid)?;
+        let rtype = record_type.parse()?;
+        let (name, rtype) = question::parse(name, Some(rtype))?;
         Ok(explain(&self.0, &name, rtype))
     }
 

@@ -25,7 +25,7 @@ use crate::net::cookies::Cookies;
 use crate::net::faults::Faults;
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
-use crate::net::{Observer, Service, reachable};
+use crate::net::{Lasting, Observer, Service, reachable};
 use crate::tasks::Tasks;
 
 /// Room for some tens of thousands of answers.
@@ -36,10 +36,11 @@ const CACHE_SIZE: usize = 16 << 20;
 #[must_use]
 pub struct Builder {
     listen: Vec<SocketAddr>,
-    pub(crate) environment: Environment,
+    #[doc(hidden)]
+    pub environment: Environment,
     pub(super) reuse_port: bool,
     zones: Zones,
-    pub(super) sources: Vec<Box<dyn AnySource>>,
+    sources: Vec<Box<dyn AnySource>>,
     upstreams: Vec<Upstream>,
     resolv_file: Option<PathBuf>,
     forward_for: Option<Vec<IpNet>>,
@@ -143,7 +144,7 @@ impl Builder {
 
     /// As [`Self::forward`], in any form that `--forward` takes, such as `10.0.0.0/8=tcp://10.0.0.53`.
     pub fn forward_to(self, upstream: &str) -> Result<Self, Error> {
-        Ok(self.upstream(upstream.parse().map_err(Error::Invalid)?))
+        Ok(self.upstream(upstream.parse()?))
     }
 
     /// Reads the system's servers from this file, instead of from `/etc/resolv.conf`.
@@ -178,7 +179,8 @@ impl Builder {
         self
     }
 
-    pub(crate) fn upstream(mut self, upstream: Upstream) -> Self {
+    #[doc(hidden)]
+    pub fn upstream(mut self, upstream: Upstream) -> Self {
         self.upstreams.push(upstream);
         self
     }
@@ -252,10 +254,23 @@ impl Builder {
             let why = "sources and upstreams need a running server; call start or spawn";
             return Err(Error::Invalid(why.into()));
         }
-        Ok(Authority(self.context(&[], None)?))
+        Ok(Authority(self.context(&[], Arc::default())?))
     }
 
-    pub(crate) fn settings(&self) -> Result<Settings, Error> {
+    /// Loads all that can be read offline into zones that nobody queries, and says what is wrong.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn check(
+        mut self,
+    ) -> Result<(super::status::Status, Vec<crate::text::problem::Problem>), Error> {
+        let listen = self.addresses();
+        let instance = super::instance::Instance::new(&mut self, listen, Arc::default())?;
+        let problems = instance.check();
+        Ok((instance.status(), problems))
+    }
+
+    #[doc(hidden)]
+    pub fn settings(&self) -> Result<Settings, Error> {
         let listen = self.addresses().into_iter().map(|at| reachable(at).ip()).collect();
         let zones = self.upstreams.iter().flat_map(|upstream| upstream.scope.zones());
         let forwarded = zones.filter(|zone| *zone != Name::root()).collect();
@@ -267,11 +282,7 @@ impl Builder {
     }
 
     /// `listen` holds the server's own addresses, which cannot be upstreams.
-    pub(crate) fn routes(
-        &self,
-        listen: &[SocketAddr],
-        tasks: Tasks,
-    ) -> Result<Option<Routes>, Error> {
+    fn routes(&self, listen: &[SocketAddr], tasks: Tasks) -> Result<Option<Routes>, Error> {
         let service = self.environment.service_address.map(|address| SocketAddr::new(address, 53));
         let own = Vec::from_iter(listen.iter().copied().chain(service));
         let file = self.resolv_file.clone().unwrap_or(RESOLV_CONF.into());
@@ -283,8 +294,12 @@ impl Builder {
     pub(super) fn context(
         &mut self,
         listen: &[SocketAddr],
-        queries: Option<Arc<QueryLog>>,
+        lasting: Arc<Lasting>,
     ) -> Result<Context, Error> {
+        let keeps_queries = self.log_queries;
+        #[cfg(feature = "http")]
+        let keeps_queries = keeps_queries || self.http.as_ref().is_some_and(|it| it.recent_queries);
+        let queries = keeps_queries.then(Arc::<QueryLog>::default);
         let mut responder = self.responder.clone();
         if !self.upstreams.is_empty() {
             responder.forward_for = self.forward_for.take().unwrap_or_else(private_networks);
@@ -293,7 +308,7 @@ impl Builder {
             queries.clone().map(|log| Box::new(move |by, reply: &[u8]| log.note(by, reply)) as _);
         let observers = self.observer.take().into_iter().chain(log).collect();
         let store = Store::new(self.settings()?, unix_time);
-        let mut service = Service::new(store, Arc::new(responder), observers);
+        let mut service = Service::new(store, Arc::new(responder), observers).sharing(lasting);
         if self.has_cookies || self.rate_limit > 0 {
             let mut random = [0; 16];
             getrandom::fill(&mut random)
@@ -309,6 +324,16 @@ impl Builder {
             Arc::new(Forwarder::new(routes, cache, &service))
         });
         Ok(Context::new(service, forwarder, self.environment.clone()))
+    }
+
+    /// The sources that were added, and those that follow the settings' own files.
+    #[cfg_attr(not(feature = "files"), allow(unused_variables))]
+    pub(super) fn take_sources(&mut self, context: &Context) -> Vec<Box<dyn AnySource>> {
+        #[cfg(feature = "files")]
+        self.sources.extend(super::resolv_conf::source(context).map(|it| Box::new(it) as _));
+        #[cfg(feature = "tls")]
+        self.sources.extend(self.tls.as_ref().map(|tls| Box::new(tls.source()) as _));
+        std::mem::take(&mut self.sources)
     }
 
     pub(super) fn addresses(&self) -> Vec<SocketAddr> {

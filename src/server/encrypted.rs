@@ -17,7 +17,7 @@ use crate::net::encrypted::Sockets;
 use crate::net::{bind_error, bind_tcp};
 use crate::sources::files::config_files::{ConfigFiles, ConfigSource};
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const MAX_PEM_SIZE: u64 = 1 << 20;
 
@@ -42,18 +42,17 @@ impl Tls {
         Self { certificate: Certificate { files, current }, listen, https_listen, quic_listen }
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn check(&self) -> Result<(), Diagnostic> {
-        self.certificate.read().map(drop)
+    /// It keeps the certificate current, for the sockets of this and of its clones.
+    pub(super) fn source(&self) -> ConfigSource<Certificate> {
+        ConfigSource::new("certificate", self.certificate.clone())
     }
 
-    /// Opens the sockets. The source keeps their certificate current.
-    pub(super) fn bind(self) -> io::Result<(ConfigSource<Certificate>, Sockets)> {
+    pub(super) fn bind(self) -> io::Result<Sockets> {
         let tcp = |protocol, at| {
             bind_tcp(at, Default::default()).map_err(|why| bind_error(protocol, at, &why))
         };
         let udp = |at| UdpSocket::bind(at).map_err(|why| bind_error("QUIC", at, &why));
-        let sockets = Sockets {
+        Ok(Sockets {
             tls: self.listen.into_iter().map(|at| tcp("TLS", at)).collect::<io::Result<_>>()?,
             https: self
                 .https_listen
@@ -61,9 +60,8 @@ impl Tls {
                 .map(|at| tcp("HTTPS", at))
                 .collect::<io::Result<_>>()?,
             quic: self.quic_listen.into_iter().map(udp).collect::<io::Result<_>>()?,
-            certificate: Arc::new(self.certificate.clone()),
-        };
-        Ok((ConfigSource::new("certificate", self.certificate), sockets))
+            certificate: Arc::new(self.certificate),
+        })
     }
 }
 
@@ -88,9 +86,9 @@ impl ConfigFiles for Certificate {
         self.files.to_vec()
     }
 
-    fn read(&self) -> Result<CertifiedKey, Diagnostic> {
+    fn read(&self) -> Result<CertifiedKey, Problem> {
         let [certificate_file, key_file] = &self.files;
-        let wrong = |path: &Path, why: String| Diagnostic::error(path.display(), why);
+        let wrong = |path: &Path, why: String| Problem::error(path.display(), why);
         let read = |path| {
             text::file::read(path, MAX_PEM_SIZE)
                 .map_err(|why| wrong(path, format!("cannot be read: {why}")))
@@ -111,7 +109,8 @@ impl ConfigFiles for Certificate {
     }
 
     fn apply(&mut self, certificate: CertifiedKey, _: &Feed) {
-        if self.current.swap(Some(Arc::new(certificate))).is_some() {
+        let chain = certificate.cert.clone();
+        if self.current.swap(Some(Arc::new(certificate))).is_some_and(|old| old.cert != chain) {
             info!("reloaded the certificate");
         }
     }

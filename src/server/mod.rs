@@ -9,6 +9,7 @@ pub mod explain;
 mod hickory;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod instance;
 #[cfg(feature = "files")]
 mod resolv_conf;
 mod running;

@@ -2,27 +2,22 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::authority::Authority;
 use super::builder::Builder;
+use super::instance::Instance;
 use super::status::{Monitor, Status};
-use crate::authority::store::Store;
 use crate::error::Error;
-use crate::feed::context::Context;
-use crate::forward::alias_targets;
-use crate::net::queries::QueryLog;
-use crate::net::{self, Bound, Listeners, Tuning};
+use crate::net::{self, Bound, Lasting, Listeners, Tuning};
+use crate::tasks::Tasks;
 
-/// How long a stop waits for open requests, and for sources to give back what they hold.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a server that shares its ports waits for its sources before it takes queries.
 const LOAD_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -34,6 +29,9 @@ pub struct Server {
     authority: Authority,
     monitor: Arc<Monitor>,
     http_address: Option<SocketAddr>,
+    #[cfg(feature = "http")]
+    router: Arc<arc_swap::ArcSwap<axum::Router>>,
+    parts: Arc<Mutex<Parts>>,
     stop: CancellationToken,
     /// Ends once the server has stopped, and nothing of it is left.
     main_task: Option<JoinHandle<()>>,
@@ -45,8 +43,7 @@ pub struct Server {
 #[derive(Default)]
 struct Parts {
     listeners: Option<Listeners>,
-    /// These end by themselves once the server is told to stop.
-    tasks: Vec<JoinHandle<Option<()>>>,
+    instance: Option<Instance>,
 }
 
 impl Builder {
@@ -80,31 +77,29 @@ impl Builder {
         // Ports come first, so that a taken one is found before anything is touched.
         let sockets =
             (!self.reuse_port).then(|| net::bind(&self.addresses(), self.workers)).transpose()?;
-        let keeps_queries = self.log_queries;
-        #[cfg(feature = "http")]
-        let keeps_queries = keeps_queries || self.http.as_ref().is_some_and(|it| it.recent_queries);
-        let queries = keeps_queries.then(Arc::<QueryLog>::default);
         let addresses = match &sockets {
             Some(sockets) => sockets.iter().map(|bound| bound.address).collect(),
             None => self.addresses(),
         };
-        let context = self.context(&addresses, queries.clone())?;
-        if let Some(queries) = queries.filter(|_| self.log_queries) {
-            context.tasks.spawn(queries.log());
-        }
-
-        let (stop, (hand_over, started)) = (CancellationToken::new(), oneshot::channel());
+        let (lasting, parts) = (Arc::<Lasting>::default(), Arc::<Mutex<Parts>>::default());
+        let (tasks, stop) = (lasting.tasks.clone(), CancellationToken::new());
+        let mut instance = Instance::new(&mut self, addresses, lasting)?;
         let mut server = Server {
-            authority: Authority(context.clone()),
-            monitor: Arc::new(Monitor::new(context.clone(), addresses)),
+            authority: Authority(instance.monitor.context.clone()),
+            monitor: instance.monitor.clone(),
             http_address: None,
-            main_task: Some(tokio::spawn(run(context, started, stop.clone()))),
+            #[cfg(feature = "http")]
+            router: Arc::new(instance.router.clone().into()),
+            main_task: Some(tokio::spawn(run(tasks, parts.clone(), stop.clone()))),
+            parts,
             stop,
             thread: None,
         };
-        let mut parts = Parts::default();
-        let result = self.assemble(sockets, &mut server, &mut parts).await;
-        _ = hand_over.send(parts);
+        let (listeners, result) = match self.assemble(sockets, &mut server, &mut instance).await {
+            Ok(listeners) => (Some(listeners), Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+        *lock(&server.parts) = Parts { listeners, instance: Some(instance) };
         if let Err(error) = result {
             _ = server.shutdown().await;
             return Err(error);
@@ -116,42 +111,19 @@ impl Builder {
         self,
         sockets: Option<Vec<Bound>>,
         server: &mut Server,
-        parts: &mut Parts,
-    ) -> Result<(), Error> {
+        instance: &mut Instance,
+    ) -> Result<Listeners, Error> {
         let context = &server.authority.0;
-        #[cfg_attr(not(feature = "files"), allow(unused_mut))]
-        let mut sources = self.sources;
-        if let Some(forwarder) = &context.forwarder {
-            forwarder.routes.announce();
-            context.tasks.spawn(alias_targets::keep_current(forwarder.clone()));
-            #[cfg(feature = "files")]
-            if forwarder.routes.resolv_file.is_some() {
-                let setting = super::resolv_conf::ResolvConf(forwarder.clone());
-                sources.push(Box::new(crate::sources::files::config_files::ConfigSource::new(
-                    "resolv.conf",
-                    setting,
-                )));
-            }
-        }
         #[cfg(feature = "tls")]
-        let (certificate, encrypted) = self.tls.map(|tls| tls.bind()).transpose()?.unzip();
-        #[cfg(feature = "tls")]
-        sources.extend(certificate.map(|source| Box::new(source) as _));
-        let mut feeds = Vec::new();
-        for source in &sources {
-            feeds.push(source.enter(context, &feeds)?);
-        }
+        let encrypted = self.tls.map(|tls| tls.bind()).transpose()?;
         #[cfg(feature = "http")]
-        if let Some(http) = self.http {
-            server.http_address = Some(http.serve(&server.monitor, self.reuse_port)?);
+        if let Some(http) = &self.http {
+            let tasks = &context.service.lasting.tasks;
+            server.http_address =
+                Some(http.serve(server.router.clone(), self.reuse_port, tasks)?);
         }
-
         // Queries wait in the sockets meanwhile.
-        for (feed, mut source) in feeds.into_iter().zip(sources) {
-            let failed = |cause| Error::Source { name: feed.source.to_string(), cause };
-            source.start(&feed).await.map_err(failed)?;
-            parts.tasks.push(context.tasks.spawn(source.supervise(feed, server.stop.clone())));
-        }
+        instance.start(self.log_queries).await?;
         let sockets = match sockets {
             Some(sockets) => sockets,
             // Meanwhile the other server has the answers that this one lacks.
@@ -163,42 +135,52 @@ impl Builder {
         let tuning = Tuning { spin: self.spin, ..Tuning::default() };
         let listeners = Listeners::start(sockets, &context.service, tuning)?;
         #[cfg(feature = "tls")]
-        encrypted.map_or(Ok(()), |sockets| listeners.add_encrypted(sockets, &context.service))?;
-        parts.listeners = Some(listeners);
-        context.tasks.spawn(step_serials(context.store.clone()));
-        Ok(())
+        encrypted.map_or(Ok(()), |sockets| listeners.add_encrypted(sockets))?;
+        context.serving.cancel();
+        Ok(listeners)
     }
 }
 
 /// The server's main task: it waits for the word to stop, and then ends all the others.
-async fn run(context: Context, started: oneshot::Receiver<Parts>, stop: CancellationToken) {
-    let Parts { listeners, tasks } = started.await.unwrap_or_default();
-    if let Some(cause) = stop.run_until_cancelled(context.tasks.failed()).await {
+async fn run(tasks: Tasks, parts: Arc<Mutex<Parts>>, stop: CancellationToken) {
+    if let Some(cause) = stop.run_until_cancelled(tasks.failed()).await {
         tracing::error!("{cause}; the server needs a restart");
         stop.cancelled().await;
     }
-    context.stopping.cancel();
-    let wind_down =
-        async { tokio::join!(join_all(listeners.map(Listeners::drain)), join_all(tasks)) };
-    _ = tokio::time::timeout(STOP_PATIENCE, wind_down).await;
-    context.tasks.stop().await;
-    // A caller may keep the authority, but not the files and clients that this holds.
-    context.service.privileged.store(None);
+    let Parts { listeners, instance } = std::mem::take(&mut *lock(&parts));
+    if let Some(instance) = instance {
+        instance.stop(join_all(listeners.map(Listeners::drain))).await;
+    }
+    tasks.stop().await;
 }
 
-/// A generated zone's serial steps once a second at most, so some changes leave it a step behind.
-async fn step_serials(store: Store) {
-    let due = Arc::new(Notify::new());
-    let notifier = due.clone();
-    let _subscription = store.subscribe(move |change| {
-        if change.serial_due {
-            notifier.notify_one();
+fn lock(parts: &Mutex<Parts>) -> MutexGuard<'_, Parts> {
+    parts.lock().expect("not poisoned")
+}
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+impl Server {
+    /// Starts an instance with other settings beside the one that is serving. The builder's
+    /// listeners and threads do not count.
+    pub async fn start_instance(&self, mut builder: Builder) -> Result<Instance, Error> {
+        let lasting = self.0.service.lasting.clone();
+        let mut instance = Instance::new(&mut builder, self.addresses().into(), lasting)?;
+        instance.start(builder.log_queries).await?;
+        Ok(instance)
+    }
+
+    /// Gives all further requests to this instance, and stops the one before.
+    pub fn hand_over(&mut self, instance: Instance) {
+        self.monitor = instance.monitor.clone();
+        self.authority = Authority(self.monitor.context.clone());
+        self.router.store(instance.router.clone());
+        let mut parts = lock(&self.parts);
+        parts.listeners.iter().for_each(|it| it.hand_over(self.0.service.clone()));
+        if let Some(old) = parts.instance.replace(instance) {
+            self.0.service.lasting.tasks.spawn(old.stop(std::future::pending::<()>()));
         }
-    });
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        store.change(|_| {});
-        due.notified().await;
+        self.0.serving.cancel();
     }
 }
 

@@ -1,5 +1,6 @@
 //! The state of a running server, as the page and `doctor` read it.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,7 @@ use crate::feed::environment::Environment;
 use crate::feed::health::SourceStatus;
 use crate::forward::{Cache, UpstreamStatus};
 use crate::net::queries::RecentQuery;
+use crate::text::problem::{Problem, Severity, Subject};
 
 /// How many zones, and how many conflicts, are listed.
 const MAX_LISTED: usize = 500;
@@ -32,6 +34,8 @@ pub struct Status {
     pub queries: u64,
     /// How many zones are served.
     pub zone_count: usize,
+    /// How many records they store.
+    pub record_count: usize,
     /// The first 500 of them.
     pub zones: Vec<ZoneStatus>,
     /// Each source, or each of its parts.
@@ -40,12 +44,17 @@ pub struct Status {
     pub conflict_count: usize,
     /// The first 500 of them.
     pub conflicts: Vec<Conflict>,
+    /// All that is wrong, the errors first, and each thing once.
+    #[doc(hidden)]
+    pub problems: Vec<Problem>,
     /// `None` unless switched on.
     recent_queries: Option<Vec<RecentQuery>>,
     /// Changes with any record or claim.
     revision: u64,
-    pub(crate) environment: Environment,
-    pub(crate) upstreams: Vec<UpstreamStatus>,
+    #[doc(hidden)]
+    pub environment: Environment,
+    #[doc(hidden)]
+    pub upstreams: Vec<UpstreamStatus>,
     /// `None` unless queries are forwarded.
     cache: Option<CacheStatus>,
 }
@@ -116,13 +125,15 @@ impl Monitor {
         let listed = zones.iter().take(MAX_LISTED);
         let listed = listed.map(|zone| ZoneStatus::of(zone, primaries.remove(zone.apex())));
         let forwarder = forwarder.as_ref();
-        Status {
+        let mut status = Status {
+            problems: Vec::new(),
             failure: self.context.failure(),
             version: env!("CARGO_PKG_VERSION").into(),
             ready: health.is_ready(),
             listen: self.listen.clone(),
             queries: service.totals().answered(),
             zone_count: zones.len(),
+            record_count: zones.iter().map(|zone| zone.records()).sum(),
             zones: listed.collect(),
             sources: health.statuses(),
             conflict_count,
@@ -132,8 +143,46 @@ impl Monitor {
             environment: Environment::clone(environment),
             upstreams: forwarder.map(|it| it.routes.statuses()).unwrap_or_default(),
             cache: forwarder.map(|it| CacheStatus::of(&it.cache)),
+        };
+        status.problems = status.gather_problems();
+        status
+    }
+}
+
+impl Status {
+    fn gather_problems(&self) -> Vec<Problem> {
+        let failure = self.failure.iter().map(|cause| {
+            Problem::new(Severity::Error, Subject::Server, cause).with_fix("restart it")
+        });
+        let conflicts = self.conflicts.iter().map(|Conflict { name, message, .. }| {
+            Problem::new(Severity::Warning, Subject::Claim(name.clone()), message)
+        });
+        let mut all = Vec::from_iter(
+            failure
+                .chain(self.sources.iter().flat_map(SourceStatus::all_problems))
+                .chain(self.upstreams.iter().filter_map(UpstreamStatus::problem))
+                .chain(conflicts),
+        );
+        all.sort_by_key(|problem| problem.severity);
+        merge_equal(all)
+    }
+}
+
+/// One cause shows once, also if it has hit several sources, as a stopped cluster does.
+fn merge_equal(all: Vec<Problem>) -> Vec<Problem> {
+    let (mut merged, mut places) = (Vec::<Problem>::new(), HashMap::new());
+    for problem in all {
+        let is_source = matches!(problem.subject, Subject::Source(_));
+        let subject = (!is_source).then(|| problem.subject.clone());
+        let cause = (subject, problem.line, problem.message.clone());
+        let place = *places.entry(cause).or_insert(merged.len());
+        match (merged.get_mut(place).map(|first| &mut first.subject), &problem.subject) {
+            (None, _) => merged.push(problem),
+            (Some(Subject::Source(names)), Subject::Source(name)) => *names += &format!(", {name}"),
+            _ => {}
         }
     }
+    merged
 }
 
 impl CacheStatus {

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use crate::backoff;
 use crate::error::{Error, SourceError};
 use crate::feed::context::Context;
 use crate::feed::{Feed, Source};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// The pause before a source is run again. It doubles while the source keeps ending at once.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -18,6 +19,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 pub(super) trait AnySource: Send + Sync {
     /// Enters it among the sources, of which `earlier` have been.
     fn enter(&self, context: &Context, earlier: &[Feed]) -> Result<Feed, Error>;
+    #[cfg(feature = "cli")]
+    fn check(&self, feed: &Feed) -> Vec<crate::text::problem::Problem>;
     fn start<'a>(&'a mut self, feed: &'a Feed) -> BoxFuture<'a, Result<(), SourceError>>;
     fn supervise(self: Box<Self>, feed: Feed, stop: CancellationToken) -> BoxFuture<'static, ()>;
 }
@@ -30,6 +33,11 @@ impl<S: Source> AnySource for S {
             name = format!("{}-{number}", self.name());
         }
         Feed::new(context, &name, self.scope())
+    }
+
+    #[cfg(feature = "cli")]
+    fn check(&self, feed: &Feed) -> Vec<crate::text::problem::Problem> {
+        Source::check(self, feed)
     }
 
     fn start<'a>(&'a mut self, feed: &'a Feed) -> BoxFuture<'a, Result<(), SourceError>> {
@@ -49,16 +57,15 @@ impl<S: Source> AnySource for S {
 }
 
 async fn keep_running(source: &mut impl Source, feed: &Feed) {
-    let mut pause = FIRST_PAUSE;
+    let mut failures = 0;
     loop {
         let began = Instant::now();
         let cause = format!("{}; it is run again", run_once(source, feed).await);
         if feed.health.restarting(&cause) {
             tracing::error!("the source {} has ended: {}", feed.source, Printable(&cause));
         }
-        pause = if began.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { pause };
-        tokio::time::sleep(pause).await;
-        pause = MAX_PAUSE.min(2 * pause);
+        failures = if began.elapsed() > MAX_PAUSE { 1 } else { failures + 1 };
+        tokio::time::sleep(backoff::pause(failures, FIRST_PAUSE, MAX_PAUSE)).await;
     }
 }
 

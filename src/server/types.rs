@@ -67,7 +67,8 @@ impl Answer {
         Self { code, records }
     }
 
-    pub(crate) fn from_message(message: &Message) -> Self {
+    #[doc(hidden)]
+    pub fn from_message(message: &Message) -> Self {
         let records =
             message.answers.iter().map(|it| Record::new(&it.name, it.rtype, it.ttl, &it.value));
         Self { code: message.rcode(), records: records.collect() }

@@ -72,7 +72,8 @@ impl Zone {
     }
 
     /// Enters the zone and its reverse zones.
-    pub(crate) fn add_to(&self, zones: &mut BTreeMap<Name, ZoneSettings>) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub fn add_to(&self, zones: &mut BTreeMap<Name, ZoneSettings>) -> Result<(), Error> {
         let Self { ttl, forms, allow, deny, .. } = self.clone();
         let apex = parse_name(&self.name)?;
         let invalid = |why: String| Err(Error::Invalid(format!("zone {} {why}", apex.host())));

@@ -3,9 +3,10 @@
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// Reads a record type, and refuses those that could only be stored, not honoured.
-pub fn parse_type(text: &str) -> Result<RecordType, String> {
+pub fn parse_type(text: &str) -> Result<RecordType, Invalid> {
     if text.eq_ignore_ascii_case("LUA") {
         return Err("LUA records are not supported by zonelet; use fixed records".into());
     }
@@ -13,29 +14,29 @@ pub fn parse_type(text: &str) -> Result<RecordType, String> {
 }
 
 /// Passes the types that clients may write.
-pub fn check_type(rtype: RecordType) -> Result<RecordType, String> {
+pub fn check_type(rtype: RecordType) -> Result<RecordType, Invalid> {
     match rtype {
         RecordType::RRSIG | RecordType::NSEC | RecordType::NSEC3 | RecordType::NSEC3PARAM => {
-            Err(format!("writing {rtype} records is not supported; give the zone a DNSSEC key"))
+            Err(invalid!("writing {rtype} records is not supported; give the zone a DNSSEC key"))
         }
-        _ if rtype.is_meta() => Err(format!("{rtype} exists only in messages, not in zones")),
+        _ if rtype.is_meta() => Err(invalid!("{rtype} exists only in messages, not in zones")),
         _ => Ok(rtype),
     }
 }
 
 /// The wire form of `content`, in which names are absolute with or without their final dot.
-pub fn parse(rtype: RecordType, content: &str) -> Result<Vec<u8>, String> {
+pub fn parse(rtype: RecordType, content: &str) -> Result<Vec<u8>, Invalid> {
     parse_from(rtype, content, &Name::root())
 }
 
-fn parse_from(rtype: RecordType, content: &str, origin: &Name) -> Result<Vec<u8>, String> {
+fn parse_from(rtype: RecordType, content: &str, origin: &Name) -> Result<Vec<u8>, Invalid> {
     let parsed = match rtype {
         RecordType::SVCB | RecordType::HTTPS => {
             rdata::parse(rtype, &without_automatic_hints(content), origin)
         }
         _ => rdata::parse(rtype, content, origin),
     };
-    parsed.map_err(|why| why.to_string())
+    parsed.map_err(Invalid::from_error)
 }
 
 /// PowerDNS, too, leaves these hints out unless it is told to fill them in.
@@ -61,14 +62,14 @@ fn without_automatic_hints(content: &str) -> String {
 
 /// As [`parse`], for what is stored. `\#` data is taken as it is, since it may date from before its
 /// type was known.
-pub fn parse_stored(rtype: RecordType, content: &str) -> Result<Vec<u8>, String> {
+pub fn parse_stored(rtype: RecordType, content: &str) -> Result<Vec<u8>, Invalid> {
     let opaque = || parse(RecordType::NULL, content).ok().filter(|_| rtype != RecordType::ALIAS);
     parse(rtype, content).or_else(|why| opaque().ok_or(why))
 }
 
 /// As [`parse`], but as strict as PowerDNS's API, whose clients compare what they read back with
 /// what they sent.
-pub fn parse_strictly(rtype: RecordType, content: &str) -> Result<Vec<u8>, String> {
+pub fn parse_strictly(rtype: RecordType, content: &str) -> Result<Vec<u8>, Invalid> {
     if content.chars().any(char::is_control) {
         return Err(r"it holds a control character; write it as \DDD".into());
     }
@@ -82,7 +83,7 @@ pub fn parse_strictly(rtype: RecordType, content: &str) -> Result<Vec<u8>, Strin
     }
     let unquoted = content.split('"').next().unwrap_or_default();
     if content.trim() != content || unquoted.contains("  ") || unquoted.contains(['(', ';']) {
-        return Err(format!("write it as {:?}", rdata::to_text(rtype, &value)));
+        return Err(invalid!("write it as {:?}", rdata::to_text(rtype, &value)));
     }
     Ok(value)
 }

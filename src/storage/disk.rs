@@ -15,7 +15,7 @@ use super::{StorageError, Transaction, change_locally};
 use crate::feed::Feed;
 use crate::setting::Setting;
 use crate::storage::model::{self, Written, WrittenZone};
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const FORMAT: u32 = 1;
 const FILE: &str = "records.redb";
@@ -47,7 +47,7 @@ pub struct Disk {
 
 impl Disk {
     /// Opens the folder, which is made if need be, and serves what it holds.
-    pub fn open(folder: &Path, published: Arc<Published>) -> Result<Self, Diagnostic> {
+    pub fn open(folder: &Path, published: Arc<Published>) -> Result<Self, Problem> {
         let (lock, path) = (lock(folder)?, folder.join(FILE));
         if path.symlink_metadata().is_err() {
             create(folder, &Written::default()).map_err(|why| unusable(folder, &*why))?;
@@ -103,12 +103,12 @@ fn load(path: &Path, published: &Published) -> Fallible<Database> {
 }
 
 /// Makes the folder if need be, and takes its lock.
-fn lock(folder: &Path) -> Result<File, Diagnostic> {
+fn lock(folder: &Path) -> Result<File, Problem> {
     let lock = make_folder(folder).and_then(|()| private_file(&folder.join(LOCK)));
     let lock = lock.map_err(|why| unusable(folder, &why))?;
     lock.try_lock().map_err(|why| match why {
         TryLockError::Error(why) => unusable(folder, &why),
-        TryLockError::WouldBlock => Diagnostic::error(
+        TryLockError::WouldBlock => Problem::error(
             folder.display(),
             format!(
                 "another zonelet is using this folder; stop it, or give this one its own {}",
@@ -142,7 +142,7 @@ pub fn create(folder: &Path, state: &Written) -> Fallible<()> {
 }
 
 /// Says that a folder's records are not served, if it has any. It opens nothing.
-pub fn warn_of_no_key(folder: &Path) -> Option<Diagnostic> {
+pub fn warn_of_no_key(folder: &Path) -> Option<Problem> {
     let why = format!(
         "its records are served only while there is a key; set ZONELET_API_KEY, {} or {}",
         Setting::ApiKeyFile,
@@ -150,12 +150,12 @@ pub fn warn_of_no_key(folder: &Path) -> Option<Diagnostic> {
     );
     Some(folder.join(FILE))
         .filter(|path| path.exists())
-        .map(|path| Diagnostic::warning(path.display(), why))
+        .map(|path| Problem::warning(path.display(), why))
 }
 
 /// Serves what the folder holds, from a copy in memory, since opening a database writes
 /// to it. A folder that a server is using is passed over.
-pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Diagnostic> {
+pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Problem> {
     let (path, lock) = (folder.join(FILE), File::open(folder.join(LOCK)));
     if !path.exists() || lock.as_ref().is_ok_and(|lock| lock.try_lock_shared().is_err()) {
         return Ok(());
@@ -166,18 +166,20 @@ pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Diagnostic> {
         copy.write(0, &bytes)?;
         read(&builder().create_with_backend(copy)?)
     };
-    Published::new(feed.clone()).replace(read_copy().map_err(|why| unreadable(&path, &*why))?);
+    let published = Published::default();
+    let _reader = published.serve(feed, &[]);
+    published.replace(read_copy().map_err(|why| unreadable(&path, &*why))?);
     Ok(())
 }
 
-fn unusable(folder: &Path, why: &dyn Error) -> Diagnostic {
+fn unusable(folder: &Path, why: &dyn Error) -> Problem {
     let fix = format!("name a writable folder with {}", Setting::DataDir);
-    Diagnostic::error(folder.display(), format!("cannot be written: {why}; {fix}"))
+    Problem::error(folder.display(), format!("cannot be written: {why}; {fix}"))
 }
 
-fn unreadable(path: &Path, why: &dyn Error) -> Diagnostic {
+fn unreadable(path: &Path, why: &dyn Error) -> Problem {
     let fix = "if it is damaged, restore a backup, or move it away to start without its records";
-    Diagnostic::error(path.display(), format!("cannot be read: {why}; {fix}"))
+    Problem::error(path.display(), format!("cannot be read: {why}; {fix}"))
 }
 
 fn make_folder(folder: &Path) -> std::io::Result<()> {

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::dns::name::{self, Name};
 use crate::dns::tsig;
+use crate::invalid::Invalid;
 use crate::storage::content;
 use crate::storage::model::{Comment, Record, RecordSet, Sets, Written, WrittenZone};
 use crate::storage::signing_key::{SigningKey, SigningKeys};
@@ -24,18 +25,18 @@ pub const LABELS: [(&str, &str); 2] =
     [("app.kubernetes.io/managed-by", "zonelet"), (COMPONENT_LABEL, "records")];
 
 /// A format is raised whenever an earlier release would misread what is stored.
-pub fn check_version(found: u32, newest: u32) -> Result<(), String> {
+pub fn check_version(found: u32, newest: u32) -> Result<(), Invalid> {
     if (1..=newest).contains(&found) {
         return Ok(());
     }
     let known = if newest == 1 { "format 1".into() } else { format!("formats 1 to {newest}") };
-    Err(format!(
+    Err(invalid!(
         "it has format {found}, and this release reads {known}; use the release that wrote it"
     ))
 }
 
 /// Reads a name as `Display` wrote it, whatever bytes it holds.
-pub fn read_name(text: &str) -> Result<Name, String> {
+pub fn read_name(text: &str) -> Result<Name, Invalid> {
     let mut wire = Vec::new();
     name::parse_into(text.as_bytes(), &[0], &mut wire).map_err(|why| format!("{text:?}: {why}"))?;
     Ok(Name::from_wire(&wire))
@@ -45,8 +46,8 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored forms have only strings as keys")
 }
 
-pub fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
-    serde_json::from_str(text).map_err(|why| why.to_string())
+pub fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
+    serde_json::from_str(text).map_err(Invalid::from_error)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,7 +77,7 @@ impl StoredSet {
     }
 
     /// Replaces one name's sets in `zone`.
-    pub fn restore(zone: &mut WrittenZone, name: &str, sets: Vec<Self>) -> Result<(), String> {
+    pub fn restore(zone: &mut WrittenZone, name: &str, sets: Vec<Self>) -> Result<(), Invalid> {
         let name = read_name(name)?;
         let read = |set: Self| {
             let rtype = set.rtype.parse()?;
@@ -86,11 +87,11 @@ impl StoredSet {
                 Ok(Record { content, value, disabled: set.disabled.contains(&at) })
             };
             let records = set.records.into_iter().enumerate().map(record);
-            let records = records.collect::<Result<_, String>>()?;
+            let records = records.collect::<Result<_, Invalid>>()?;
             Ok(RecordSet { rtype, ttl: set.ttl, records, comments: set.comments })
         };
-        let sets = sets.into_iter().map(read).collect::<Result<_, String>>()?;
-        zone.put(&name, sets).map_err(|why| why.to_string())
+        let sets = sets.into_iter().map(read).collect::<Result<_, Invalid>>()?;
+        zone.put(&name, sets).map_err(Invalid::from_error)
     }
 }
 
@@ -106,7 +107,7 @@ impl StoredKey {
         Self { algorithm: key.algorithm.to_string(), secret: key.secret_base64() }
     }
 
-    pub fn restore(&self, name: &str) -> Result<(Name, tsig::Key), String> {
+    pub fn restore(&self, name: &str) -> Result<(Name, tsig::Key), Invalid> {
         let key = tsig::Key::from_base64(read_name(name)?, self.algorithm.parse()?, &self.secret)?;
         Ok((key.name.clone(), key))
     }
@@ -134,7 +135,7 @@ impl StoredSigningKey {
         keys.0.iter().map(stored).collect()
     }
 
-    pub fn restore(apex: &str, stored: &[Self]) -> Result<(Name, SigningKeys), String> {
+    pub fn restore(apex: &str, stored: &[Self]) -> Result<(Name, SigningKeys), Invalid> {
         let mut keys = SigningKeys::default();
         for &Self { id, flags, active: is_active, published: is_published, ref private } in stored {
             let private = private.parse().map_err(|why| format!("key {id} of {apex}: {why}"))?;
@@ -183,7 +184,7 @@ pub fn keys_object(state: &Written) -> Value {
 }
 
 /// The version is read first, so that a later format is not taken for damage.
-pub fn read_document<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, String> {
+pub fn read_document<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, Invalid> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -194,7 +195,7 @@ pub fn read_document<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, 
 
 /// Reads the decoded [`KEYS_ENTRY`] of the Secret. An error quotes nothing, as the text is secret.
 #[cfg(feature = "kubernetes")]
-pub fn read_keys(text: &str, state: &mut Written) -> Result<(), String> {
+pub fn read_keys(text: &str, state: &mut Written) -> Result<(), Invalid> {
     let document: KeysDocument = read_document(text, KEYS_FORMAT)
         .map_err(|_| format!("it holds no keys in format 1 or {KEYS_FORMAT}"))?;
     let keys = document.keys.iter().map(|(name, key)| key.restore(name));

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::format::{self, StoredSet};
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::storage::model::{self, Header, Sets, WrittenZone};
 
@@ -84,10 +85,10 @@ impl Layer {
 }
 
 impl Head {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
         let head: Self = format::read_document(text, FORMAT)?;
         if head.layers.len() > MAX_LAYERS {
-            return Err(format!("it has more than {MAX_LAYERS} layers"));
+            return Err(invalid!("it has more than {MAX_LAYERS} layers"));
         }
         Ok(head)
     }
@@ -125,14 +126,14 @@ impl Stack {
     }
 
     /// Reads a zone, given the text of each layer that [`Self::shared_with`] found missing.
-    pub fn read(mut self, head: Head, texts: &[String]) -> Result<(WrittenZone, Self), String> {
+    pub fn read(mut self, head: Head, texts: &[String]) -> Result<(WrittenZone, Self), Invalid> {
         let apex = format::read_name(&head.zone)?;
         // A layer may date from a header that allowed more than the present one does.
         let header = Header { own_zone: true, ..head.header.clone() };
         let mut zone = WrittenZone { apex, header, names: self.names() };
         for (layer, text) in head.layers.into_iter().skip(self.0.len()).zip(texts) {
             if text.len() != layer.bytes {
-                return Err(format!("the chunks of its layer {} have been changed", layer.id));
+                return Err(invalid!("the chunks of its layer {} have been changed", layer.id));
             }
             apply(&mut zone, text)?;
             self.0.push((layer, zone.names.clone()));
@@ -143,10 +144,10 @@ impl Stack {
     }
 
     /// Stores `zone` on top of these layers. A hurried plan leaves what it can to a later one.
-    pub fn plan(mut self, zone: &WrittenZone, is_hurried: bool) -> Result<Plan, String> {
+    pub fn plan(mut self, zone: &WrittenZone, is_hurried: bool) -> Result<Plan, Invalid> {
         let mut top = self.difference(&zone.names);
         if top.zone_bytes > MAX_ZONE {
-            return Err(format!(
+            return Err(invalid!(
                 "the zone {} would take {} bytes, and in the cluster a zone holds {MAX_ZONE}; \
                  split the zone, or keep records on a volume with {}",
                 zone.apex,
@@ -195,7 +196,7 @@ impl Stack {
     }
 
     /// Adds a layer, and returns its chunks.
-    fn push_layer(&mut self, zone: &WrittenZone, top: &Difference) -> Result<Vec<Value>, String> {
+    fn push_layer(&mut self, zone: &WrittenZone, top: &Difference) -> Result<Vec<Value>, Invalid> {
         let parts = Vec::from_iter(cut(&top.json));
         let layer = Layer {
             id: getrandom::u32().map_err(|why| why.to_string())?,
@@ -232,7 +233,7 @@ impl Stack {
 }
 
 /// Replaces each name that `text` lists. One without sets goes.
-fn apply(zone: &mut WrittenZone, text: &str) -> Result<(), String> {
+fn apply(zone: &mut WrittenZone, text: &str) -> Result<(), Invalid> {
     for (name, sets) in format::from_json::<BTreeMap<String, &RawValue>>(text)? {
         StoredSet::restore(zone, &name, format::from_json(sets.get())?)?;
     }

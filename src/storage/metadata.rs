@@ -10,6 +10,7 @@ use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::serial::{SerialEdit, SerialRule};
+use crate::invalid::Invalid;
 use crate::text::values::{parse_network, parse_server};
 
 pub const UPDATE_KEYS: &str = "TSIG-ALLOW-DNSUPDATE";
@@ -107,7 +108,7 @@ impl Metadata {
     }
 
     /// Replaces the values of a kind, unless zonelet could not honour them.
-    pub fn set(&mut self, kind: &str, values: Vec<String>) -> Result<(), String> {
+    pub fn set(&mut self, kind: &str, values: Vec<String>) -> Result<(), Invalid> {
         let check = checker(kind)?;
         values.iter().try_for_each(|value| check(value))?;
         let others = self.iter().filter(|(other, _)| *other != kind);
@@ -116,7 +117,7 @@ impl Metadata {
         if values.is_empty() {
             self.0.remove(kind);
         } else if size > MAX_SIZE {
-            return Err(format!("a zone's metadata is limited to {MAX_SIZE} bytes"));
+            return Err(invalid!("a zone's metadata is limited to {MAX_SIZE} bytes"));
         } else {
             self.0.insert(kind.to_owned(), values);
         }
@@ -124,19 +125,19 @@ impl Metadata {
     }
 
     /// Adds those values that a kind lacks.
-    pub fn add(&mut self, kind: &str, values: &[String]) -> Result<(), String> {
+    pub fn add(&mut self, kind: &str, values: &[String]) -> Result<(), Invalid> {
         let (all, mut seen) = (self.get(kind).iter().chain(values), HashSet::new());
         self.set(kind, all.filter(|value| seen.insert(*value)).cloned().collect())
     }
 }
 
-type Checker = fn(&str) -> Result<(), String>;
+type Checker = fn(&str) -> Result<(), Invalid>;
 
 /// What checks the values of a kind, if there is such a kind.
-pub fn checker(kind: &str) -> Result<Checker, String> {
+pub fn checker(kind: &str) -> Result<Checker, Invalid> {
     Ok(match kind {
         UPDATE_KEYS | TRANSFER_KEYS | PRIMARY_KEY => |value| {
-            let why = |why| format!("{value:?} is not the name of a key: {why}");
+            let why = |why| invalid!("{value:?} is not the name of a key: {why}");
             value.parse::<Name>().map(drop).map_err(why)
         },
         ALLOW_UPDATE_FROM => |value| parse_network(value).map(drop),
@@ -148,36 +149,36 @@ pub fn checker(kind: &str) -> Result<Checker, String> {
         API_SERIAL_RULE | UPDATE_SERIAL_RULE => |value| value.parse::<SerialRule>().map(drop),
         SERIAL_EDIT => |value| {
             let known = "INCEPTION-INCREMENT, INCREMENT-WEEKS, INCEPTION-EPOCH, EPOCH or NONE";
-            let why = |_| format!("{value:?} is no way to edit serials; use {known}");
+            let why = |_| invalid!("{value:?} is no way to edit serials; use {known}");
             value.parse::<SerialEdit>().map(drop).map_err(why)
         },
         NSEC3 => |value| parse_nsec3(value).map(drop),
         PUBLISH_CDS => |value| parse_digest_types(value).map(drop),
         PUBLISH_CDNSKEY => |value| match value {
             "1" => Ok(()),
-            _ => Err(format!("{PUBLISH_CDNSKEY} can only be 1, as it is always published")),
+            _ => Err(invalid!("{PUBLISH_CDNSKEY} can only be 1, as it is always published")),
         },
         _ if kind.starts_with("X-") || IDLE.contains(&kind) => |_| Ok(()),
         _ if READ_ONLY.contains(&kind) => |_| Err("this kind of metadata is read-only".into()),
         _ => {
-            return Err(format!(
+            return Err(invalid!(
                 "{kind:?} is no kind of metadata; kinds of your own start with X-"
             ));
         }
     })
 }
 
-pub fn parse_nsec3(text: &str) -> Result<Nsec3, String> {
+pub fn parse_nsec3(text: &str) -> Result<Nsec3, Invalid> {
     let value = rdata::parse(RecordType::NSEC3PARAM, text, &Name::root()).ok();
     let nsec3 = value.and_then(|value| Nsec3::read(&value));
-    nsec3.filter(|nsec3| nsec3.iterations <= MAX_NSEC3_ITERATIONS).ok_or(format!(
+    nsec3.filter(|nsec3| nsec3.iterations <= MAX_NSEC3_ITERATIONS).ok_or(invalid!(
         "the NSEC3 parameters {text:?} are invalid; use \"1 0 0 -\", and at most \
          {MAX_NSEC3_ITERATIONS} iterations"
     ))
 }
 
-fn parse_digest_types(text: &str) -> Result<Vec<u8>, String> {
+fn parse_digest_types(text: &str) -> Result<Vec<u8>, Invalid> {
     let read = |word: &str| word.trim().parse().ok().filter(|it| DIGEST_TYPES.contains(it));
     let types: Option<_> = text.split(',').map(read).collect();
-    types.ok_or(format!("{PUBLISH_CDS} takes the digest types 1, 2 and 4, as in \"2,4\""))
+    types.ok_or(invalid!("{PUBLISH_CDS} takes the digest types 1, 2 and 4, as in \"2,4\""))
 }

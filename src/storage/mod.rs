@@ -27,16 +27,16 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Mutex, watch};
 
 use self::disk::Disk;
-#[cfg(feature = "cli")]
 pub use self::disk::{create, inspect, warn_of_no_key};
 use self::model::Written;
-use self::published::Published;
+use self::published::{Published, Reader};
 use self::signing_key::SigningKeys;
 use crate::dns::name::Name;
 use crate::feed::Feed;
 use crate::feed::health::Reporter;
+use crate::invalid::Invalid;
 use crate::tasks::Tasks;
-use crate::text::diagnostic::{Diagnostic, Printable};
+use crate::text::problem::{Printable, Problem};
 
 pub const MAX_ZONES: usize = 10_000;
 pub const MAX_KEYS: usize = 500;
@@ -59,31 +59,44 @@ pub enum StorageError {
     Failed(String),
 }
 
+impl From<Invalid> for StorageError {
+    fn from(why: Invalid) -> Self {
+        Self::Refused(why.into())
+    }
+}
+
 /// Changes a copy of the state. In a race with another replica it is run again.
 pub trait Transaction<T, E>: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static {}
 impl<T, E, F: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static> Transaction<T, E> for F {}
 
 /// Where written records are kept.
 pub enum Place {
-    Memory,
-    Folder(PathBuf),
+    Memory(Arc<Local>),
+    Folder(PathBuf, Arc<Local>),
     #[cfg(feature = "kubernetes")]
     Cluster(crate::cluster::connection::Connection),
 }
 
+/// What this process holds of a place, which outlasts a reload.
+#[derive(Default)]
+pub struct Local {
+    /// Without a disk, the lock only keeps changes in order.
+    disk: Arc<Mutex<Option<Disk>>>,
+    published: Arc<Published>,
+}
+
 impl Place {
     pub fn is_durable(&self) -> bool {
-        !matches!(self, Self::Memory)
+        !matches!(self, Self::Memory(_))
     }
 
     /// Whether other replicas can use it too.
     pub fn is_shared(&self) -> bool {
-        !matches!(self, Self::Memory | Self::Folder(_))
+        !matches!(self, Self::Memory(_) | Self::Folder(..))
     }
 }
 
 enum Backend {
-    /// Without a disk, the lock only keeps changes in order.
     Local(Arc<Mutex<Option<Disk>>>),
     #[cfg(feature = "kubernetes")]
     Cluster(Arc<cluster::Objects>),
@@ -92,6 +105,7 @@ enum Backend {
 pub struct Storage {
     backend: Backend,
     published: Arc<Published>,
+    _reader: Arc<Reader>,
     tasks: Tasks,
     failures: Counter,
     /// Reports on the records.
@@ -106,17 +120,27 @@ impl Storage {
         signed: &[Name],
         feed: &Feed,
         failures: Counter,
-    ) -> Result<Self, Diagnostic> {
+    ) -> Result<Self, Problem> {
         let tasks = feed.tasks().clone();
-        let published = Arc::new(Published::new(feed.clone()).signing(signed));
+        let published = match place {
+            Place::Memory(local) | Place::Folder(_, local) => local.published.clone(),
+            #[cfg(feature = "kubernetes")]
+            Place::Cluster(_) => Arc::default(),
+        };
+        let (reader_of, feed_of, signed) = (published.clone(), feed.clone(), signed.to_vec());
+        let _reader = tasks.blocking(move || reader_of.serve(&feed_of, &signed)).await;
         let health = feed.health.register("written records");
         let backend = match place {
-            Place::Memory => Backend::Local(Arc::default()),
-            Place::Folder(folder) => {
-                tracing::info!("written records are kept in {}", folder.display());
-                let (folder, published) = (folder.clone(), published.clone());
-                let disk = tasks.blocking(move || Disk::open(&folder, published)).await?;
-                Backend::Local(Arc::new(Mutex::new(Some(disk))))
+            Place::Memory(local) => Backend::Local(local.disk.clone()),
+            Place::Folder(folder, local) => {
+                let mut disk = local.disk.clone().lock_owned().await;
+                if disk.is_none() {
+                    tracing::info!("written records are kept in {}", folder.display());
+                    let (folder, published) = (folder.clone(), published.clone());
+                    let open = move || Disk::open(&folder, published).map(|it| *disk = Some(it));
+                    tasks.blocking(open).await?;
+                }
+                Backend::Local(local.disk.clone())
             }
             #[cfg(feature = "kubernetes")]
             Place::Cluster(connection) => Backend::Cluster(cluster::Objects::new(
@@ -128,7 +152,7 @@ impl Storage {
         if matches!(backend, Backend::Local(_)) {
             health.synced();
         }
-        Ok(Self { backend, published, tasks, failures, health })
+        Ok(Self { backend, published, _reader, tasks, failures, health })
     }
 
     /// Starts following what other replicas write.

@@ -18,6 +18,7 @@ use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::serial::SerialRule;
 use crate::dns::tsig;
+use crate::invalid::Invalid;
 
 /// All written zones and keys.
 #[derive(Clone, Default, PartialEq)]
@@ -106,7 +107,7 @@ impl Written {
     }
 
     /// Gives a zone a further key, under an id that no other has, and returns that.
-    pub fn add_signing_key(&mut self, apex: &Name, key: SigningKey) -> Result<u32, String> {
+    pub fn add_signing_key(&mut self, apex: &Name, key: SigningKey) -> Result<u32, Invalid> {
         let ids = self.signing_keys.values().flat_map(|keys| &keys.0).map(|key| key.id);
         let id = ids.max().unwrap_or(0).checked_add(1).ok_or("the ids of keys are used up")?;
         let mut keys = self.signing_keys_of(apex);
@@ -116,7 +117,7 @@ impl Written {
     }
 
     /// Gives a zone this key unless it has an active one, and returns whether it did.
-    pub fn ensure_signed(&mut self, apex: &Name, key: &SigningKey) -> Result<bool, String> {
+    pub fn ensure_signed(&mut self, apex: &Name, key: &SigningKey) -> Result<bool, Invalid> {
         match self.signing_keys_of(apex).are_active() {
             true => Ok(false),
             false => self.add_signing_key(apex, key.clone()).map(|_| true),
@@ -194,7 +195,7 @@ pub enum Kind {
 
 impl Kind {
     /// As in PowerDNS, an unknown word means `Native`.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
         match text.to_ascii_lowercase().as_str() {
             "master" | "primary" => Ok(Self::Master),
             "slave" | "secondary" => Ok(Self::Slave),

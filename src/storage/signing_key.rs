@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::authority::signing;
 use crate::dns::dnssec::Dnskey;
 use crate::dns::dnssec::private_key::{Algorithm, PrivateKey};
+use crate::invalid::Invalid;
 
 /// Each active one adds a signature to answers.
 const MAX_IN_ZONE: usize = 16;
@@ -36,7 +37,7 @@ impl SigningKey {
     pub const ENTRY_POINT_FLAGS: u16 = 257;
 
     /// What a zone gets unless it asks for more.
-    pub fn generate() -> Result<Self, String> {
+    pub fn generate() -> Result<Self, Invalid> {
         let private = PrivateKey::generate(Algorithm::EcdsaP256Sha256, None)?.into();
         let flags = Self::ENTRY_POINT_FLAGS;
         Ok(Self { id: 0, flags, is_active: true, is_published: true, private })
@@ -57,9 +58,9 @@ impl SigningKeys {
         self.0.iter().any(|key| key.is_active)
     }
 
-    pub fn add(&mut self, key: SigningKey) -> Result<(), String> {
+    pub fn add(&mut self, key: SigningKey) -> Result<(), Invalid> {
         if self.0.len() >= MAX_IN_ZONE {
-            return Err(format!("a zone is limited to {MAX_IN_ZONE} signing keys; delete one"));
+            return Err(invalid!("a zone is limited to {MAX_IN_ZONE} signing keys; delete one"));
         }
         self.0.push(key);
         Ok(())

@@ -6,6 +6,7 @@ use super::parser::{Fault, Parser, Sink};
 use super::scope::Scope;
 use super::{Includes, MAX_ZONE_TEXT, apex, lints};
 use crate::dns::rdata::{self, Token};
+use crate::invalid::Invalid;
 use crate::text;
 
 const MAX_INCLUDE_DEPTH: usize = 10;
@@ -89,7 +90,7 @@ impl<S: Sink> Parser<'_, S> {
 impl Includes<'_> {
     /// Looks beside the including file, as Knot does; then beside the zone's main file and in the
     /// working directory, one of which is where BIND would look.
-    fn find(&mut self, written: &Path) -> Result<PathBuf, String> {
+    fn find(&mut self, written: &Path) -> Result<PathBuf, Invalid> {
         let folders = [self.open.last(), self.open.first()].into_iter().flatten();
         let mut candidates: Vec<_> =
             folders.map(|file| file.with_file_name("").join(written)).collect();
@@ -100,7 +101,7 @@ impl Includes<'_> {
                 return Ok(path.clone());
             }
         }
-        Err(format!("there is no file {}", candidates[0].display()))
+        Err(invalid!("there is no file {}", candidates[0].display()))
     }
 
     fn is_open(&self, path: &Path) -> bool {

@@ -23,27 +23,27 @@ use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 use crate::error::Error;
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 /// The most that a zone's file and all that it includes may hold together.
 pub const MAX_ZONE_TEXT: u64 = 256 << 20;
 
-/// The result of reading a zone. There is a table unless a diagnostic is an error.
+/// The result of reading a zone. There is a table unless a problem is an error.
 pub struct Loaded {
     /// The zone.
     pub table: Option<Table>,
     /// Errors and warnings.
-    pub diagnostics: Vec<Diagnostic>,
+    pub problems: Vec<Problem>,
 }
 
 impl Loaded {
     /// The zone, or all that is wrong with it. It logs the warnings.
     pub(crate) fn into_table(self) -> Result<Table, Error> {
         let Some(table) = self.table else {
-            let lines: Vec<_> = self.diagnostics.iter().map(ToString::to_string).collect();
+            let lines: Vec<_> = self.problems.iter().map(ToString::to_string).collect();
             return Err(Error::Invalid(lines.join("\n")));
         };
-        self.diagnostics.iter().for_each(Diagnostic::log);
+        self.problems.iter().for_each(Problem::log);
         Ok(table)
     }
 }
@@ -78,8 +78,8 @@ pub fn load_observed(
     let text = match text::file::read(path, MAX_ZONE_TEXT) {
         Ok(text) => text,
         Err(why) => {
-            let error = Diagnostic::error(label, format!("cannot read the zone file: {why}"));
-            return Loaded { table: None, diagnostics: vec![error] };
+            let error = Problem::error(label, format!("cannot read the zone file: {why}"));
+            return Loaded { table: None, problems: vec![error] };
         }
     };
     let guessed = if origin.is_none() { origin_from_file_name(path) } else { None };
@@ -87,16 +87,16 @@ pub fn load_observed(
     let mut loaded = read_zone(text, &label, origin.or(guessed.as_ref()), Some(files));
     if let Some(table) = loaded.table.as_ref().filter(|t| guessed.as_ref() == Some(t.apex())) {
         let warning = lints::in_guessed_apex(path, table.apex());
-        loaded.diagnostics.extend(warning.map(|text| Diagnostic::warning(label, text)));
+        loaded.problems.extend(warning.map(|text| Problem::warning(label, text)));
     }
     loaded
 }
 
-/// Reads a zone from text, which diagnostics call `label`. `$INCLUDE` is refused.
+/// Reads a zone from text, which problems call `label`. `$INCLUDE` is refused.
 pub fn load_text(text: &[u8], label: &str, origin: &Name) -> Loaded {
     match decode(text, label) {
         Ok(text) => read_zone(text, label, Some(origin), None),
-        Err(error) => Loaded { table: None, diagnostics: vec![error] },
+        Err(error) => Loaded { table: None, problems: vec![error] },
     }
 }
 
@@ -106,11 +106,11 @@ pub fn parse_records(
     label: &str,
     origin: &Name,
     default_ttl: u32,
-) -> Result<Vec<ParsedRecord>, Diagnostic> {
+) -> Result<Vec<ParsedRecord>, Problem> {
     let mut parser = Parser::new(Vec::new(), None);
     parser.default_ttl = Some(default_ttl);
     parser.read_file(decode(text, label)?, label, Scope::new(Some(origin)));
-    let error = parser.report.into_diagnostics().into_iter().find(Diagnostic::is_error);
+    let error = parser.report.into_problems().into_iter().find(Problem::is_error);
     error.map_or(Ok(parser.sink), Err)
 }
 
@@ -131,12 +131,12 @@ fn origin_from_file_name(path: &Path) -> Option<Name> {
     name?.to_str()?.parse().ok()
 }
 
-fn decode(text: &[u8], label: &str) -> Result<Vec<u8>, Diagnostic> {
+fn decode(text: &[u8], label: &str) -> Result<Vec<u8>, Problem> {
     if text.len() as u64 > MAX_ZONE_TEXT {
         let message = format!("it is larger than the limit of {} MiB", MAX_ZONE_TEXT >> 20);
-        return Err(Diagnostic::error(label, message));
+        return Err(Problem::error(label, message));
     }
-    text::file::decode(text, text.len()).map_err(|why| Diagnostic::error(label, why))
+    text::file::decode(text, text.len()).map_err(|why| Problem::error(label, why))
 }
 
 fn read_zone(text: Vec<u8>, label: &str, origin: Option<&Name>, files: Option<Includes>) -> Loaded {
@@ -145,7 +145,7 @@ fn read_zone(text: Vec<u8>, label: &str, origin: Option<&Name>, files: Option<In
     parser.read_file(text, label, Scope::new(origin));
     let Parser { sink, mut report, misspelling, .. } = parser;
     let table = sink.finish(origin.filter(|_| misspelling.is_none()), &mut report);
-    Loaded { table, diagnostics: report.into_diagnostics() }
+    Loaded { table, problems: report.into_problems() }
 }
 
 impl Sink for Vec<ParsedRecord> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::authority::store::Place;
 use crate::dns::rdata;
-use crate::text::diagnostic::{Diagnostic, Severity};
+use crate::text::problem::{Problem, Severity};
 
 /// Of errors, and again of warnings. Reading stops after this many errors.
 const MAX_SHOWN: usize = 20;
@@ -62,17 +62,17 @@ impl Report {
     }
 
     /// The problems by file and line.
-    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
+    pub fn into_problems(mut self) -> Vec<Problem> {
         self.problems.sort_by_key(|&(place, ..)| place);
         self.problems.dedup();
-        let mut diagnostics = Vec::new();
-        for problems in self.problems.chunk_by(|a, b| a.0.file == b.0.file) {
-            let (label, text) = &self.files[usize::from(problems[0].0.file)];
+        let mut problems = Vec::new();
+        for in_file in self.problems.chunk_by(|a, b| a.0.file == b.0.file) {
+            let (label, text) = &self.files[usize::from(in_file[0].0.file)];
             let mut lines = (1..).zip(rdata::lines(text)).peekable();
-            for (place, severity, message) in problems {
-                let whole = Diagnostic { severity: *severity, ..Diagnostic::error(label, message) };
+            for (place, severity, message) in in_file {
+                let whole = Problem { severity: *severity, ..Problem::error(label, message) };
                 while lines.next_if(|&(number, _)| number < place.line).is_some() {}
-                diagnostics.push(match lines.peek() {
+                problems.push(match lines.peek() {
                     Some((_, line)) if place.line > 0 => {
                         whole.at_line(place.line).with_excerpt(&String::from_utf8_lossy(line))
                     }
@@ -83,11 +83,11 @@ impl Report {
         let main = &self.files[0].0;
         if self.warnings > MAX_SHOWN {
             let message = format!("only the first {MAX_SHOWN} warnings are shown");
-            diagnostics.push(Diagnostic::warning(main, message));
+            problems.push(Problem::warning(main, message));
         }
         if self.has_given_up() {
-            diagnostics.push(Diagnostic::error(main, format!("gave up after {MAX_SHOWN} errors")));
+            problems.push(Problem::error(main, format!("gave up after {MAX_SHOWN} errors")));
         }
-        diagnostics
+        problems
     }
 }

@@ -72,7 +72,7 @@ fn every_case_agrees_with_an_established_server() {
         let [zone, name, rtype] = ["zone", "name", "type"].map(|key| case[key].as_str().unwrap());
         let loaded = zonefile::load_text(zone.as_bytes(), "case", &Name::root());
         let lab = Lab(Store::new(Settings::default(), || 1));
-        let table = loaded.table.unwrap_or_else(|| panic!("{zone}{:?}", loaded.diagnostics));
+        let table = loaded.table.unwrap_or_else(|| panic!("{zone}{:?}", loaded.problems));
         lab.0.change(|writer| writer.set_file("", table));
 
         let reply = lab.exchange(&question(name, rtype).to_vec().unwrap(), Asker::LOCAL).unwrap();

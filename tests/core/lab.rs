@@ -50,7 +50,7 @@ pub fn table(origin: &str, lines: &str) -> Table {
     let text =
         format!("$TTL 300\n@ SOA ns.example. a.example. 1 2 3 4 30\n@ NS ns.example.\n{lines}\n");
     let loaded = zonefile::load_text(text.as_bytes(), origin, &name(origin));
-    loaded.table.unwrap_or_else(|| panic!("{text}{:?}", loaded.diagnostics))
+    loaded.table.unwrap_or_else(|| panic!("{text}{:?}", loaded.problems))
 }
 
 pub struct Lab(pub Store);

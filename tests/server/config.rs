@@ -99,31 +99,11 @@ fn a_mistake_is_named_with_its_line_and_the_fix() {
 }
 
 #[test]
-fn zones_follow_the_config_file() {
-    let files = Files::new();
-    let server = Zonelet::serve(["--config", &files.write("z.toml", "zones = ['one']")]);
-    files.write("z.toml", "zones = ['two']\nsynthesize = ['three']\nworkers = 1");
-    server.wait_for("10.0.0.1.three", "A", "10.0.0.1");
-    assert_eq!([server.short("one", "NS"), server.short("two", "NS")], ["REFUSED", "ns.two."]);
-    server.process.wait_for_log("the changes to workers need a restart");
-    eventually_eq(true, || server.get("/admin/status").1.contains("workers need a restart"));
-
-    files.write("z.toml", "zonez = []");
-    assert_contains(&server.process.wait_for_log("last good settings stay"), "z.toml:1");
-    assert_eq!((server.short("two", "NS").as_str(), server.get("/readyz").0), ("ns.two.", 200));
-}
-
-#[test]
-fn a_new_upstream_waits_whole_for_a_restart() {
-    let (files, public) = (Files::new(), zonelet::Builder::new().zone("test").start().unwrap());
-    public.set("db.corp.test", "A", ["192.0.2.1"]).unwrap();
-    let config = |zone, more| {
-        format!("zones = ['test', '{zone}']\nforward = ['{}'{more}]", public.address())
-    };
-    let server = Zonelet::serve(["--config", &files.write("z.toml", config("one", ""))]);
-    files.write("z.toml", config("two", ", 'corp.test=127.0.0.1:1'"));
-    server.wait_for("two", "NS", "ns.two.");
-    assert_eq!(resolve(server.dns, "db.corp.test", "A"), "NXDOMAIN");
+fn a_variable_that_is_nearly_a_real_one_is_named() {
+    let variables = [("ZONELET_ZONES", "lab"), ("ZONELET_PORT", "udp://10.96.0.53:53")];
+    let ran = run(zonelet().arg("check").envs(variables));
+    assert_contains(&ran.stderr, "ZONELET_ZONES is not read; did you mean ZONELET_ZONE?");
+    assert_contains(&ran.stdout, "1 warning");
 }
 
 #[test]

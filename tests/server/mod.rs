@@ -24,6 +24,7 @@ mod page;
 mod protocol;
 mod rate_limit;
 mod records;
+mod reload;
 mod replacing;
 mod resolvers;
 #[cfg(all(feature = "kubernetes", target_os = "linux"))]

@@ -2,16 +2,16 @@
 
 use super::{HEAD, assert_refused, load, messages, records};
 
-/// Loads `text` below [`HEAD`], and checks that its last line earns the only diagnostic.
+/// Loads `text` below [`HEAD`], and checks that its last line earns the only problem.
 #[track_caller]
 fn assert_reported(text: &str, severity: &str, cause: &str) {
     let loaded = load(format!("{HEAD}{text}\n"));
     let (shown, line) = (messages(&loaded), 3 + text.lines().count());
-    assert_eq!(loaded.diagnostics.len(), 1, "{text}\n{shown}");
+    assert_eq!(loaded.problems.len(), 1, "{text}\n{shown}");
     assert!(shown.starts_with(&format!("z:{line}: {severity}: ")), "{text}\n{shown}");
-    assert!(loaded.diagnostics[0].message.contains(cause), "{text}\n{shown}");
+    assert!(loaded.problems[0].message.contains(cause), "{text}\n{shown}");
     let excerpt = text.lines().last().map(|line| line.trim().chars().take(200).collect());
-    assert_eq!(loaded.diagnostics[0].excerpt, excerpt);
+    assert_eq!(loaded.problems[0].excerpt, excerpt);
     assert_eq!(loaded.table.is_none(), severity == "error");
 }
 
@@ -129,8 +129,7 @@ fn a_zone_needs_an_soa_and_a_ttl() {
 fn each_bad_line_is_reported_whatever_ends_the_lines() {
     for end in ["\n", "\r\n", "\r"] {
         let text = format!("{HEAD}a A x\nb MX ( 1\n b )\n\nc TXT \"\nd A y").replace('\n', end);
-        let seen =
-            load(text).diagnostics.into_iter().map(|d| (d.line.unwrap(), d.excerpt.unwrap()));
+        let seen = load(text).problems.into_iter().map(|d| (d.line.unwrap(), d.excerpt.unwrap()));
         let wanted = [(4, "a A x"), (8, "c TXT \""), (9, "d A y")];
         assert_eq!(Vec::from_iter(seen), wanted.map(|(line, text)| (line, text.to_owned())));
     }

@@ -72,11 +72,11 @@ fn sets_and_records() {
 }
 
 #[test]
-fn diagnostics() {
+fn problems() {
     let errors = load(format!("{HEAD}{}", "a A x\n".repeat(1000)));
     assert_refused(&errors, "gave up after 20 errors");
-    assert_eq!(errors.diagnostics.len(), 21);
+    assert_eq!(errors.problems.len(), 21);
     let late_error = load(format!("{HEAD}{}a A x\n", "outside. TXT x\n".repeat(1000)));
     assert_refused(&late_error, "z:1004: error");
-    assert_eq!(late_error.diagnostics.len(), 22);
+    assert_eq!(late_error.problems.len(), 22);
 }

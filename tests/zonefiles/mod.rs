@@ -26,14 +26,14 @@ fn sample(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/zonefiles/data").join(file)
 }
 
-/// Loads `lab.test` from text that diagnostics call `z`.
+/// Loads `lab.test` from text that problems call `z`.
 fn load(text: impl AsRef<[u8]>) -> Loaded {
     zonefile::load_text(text.as_ref(), "z", &name("lab.test"))
 }
 
-/// The diagnostics as the user sees them.
+/// The problems as the user sees them.
 fn messages(loaded: &Loaded) -> String {
-    loaded.diagnostics.iter().map(|diagnostic| format!("{diagnostic}\n")).collect()
+    loaded.problems.iter().map(|problem| format!("{problem}\n")).collect()
 }
 
 /// The records as sorted lines.

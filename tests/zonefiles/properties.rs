@@ -95,7 +95,7 @@ fn a_damaged_zone_is_refused_with_an_error_or_reads_back_the_same() {
         let start = random.usize(..lines.len() - 1);
         let damaged = mutate(&lines[start..start + 2].join(&b'\n'), &mut random);
         let loaded = load([HEAD.as_bytes(), &damaged].concat());
-        assert_eq!(loaded.table.is_none(), loaded.diagnostics.iter().any(|d| d.is_error()));
+        assert_eq!(loaded.table.is_none(), loaded.problems.iter().any(|d| d.is_error()));
         if loaded.table.is_some() {
             let records = records(&loaded);
             let again = super::records(&load(records.join("\n")));

@@ -108,7 +108,7 @@ fn a_misspelt_soa_owner_is_taken_for_the_zone_that_was_named() {
         fs::write(&path, &text).unwrap();
         for loaded in [zonefile::load(&path, None), load(&text)] {
             assert_eq!(records(&loaded), wanted, "{text}");
-            assert!(loaded.diagnostics.len() == 1 && messages(&loaded).contains(warning), "{text}");
+            assert!(loaded.problems.len() == 1 && messages(&loaded).contains(warning), "{text}");
         }
     }
 }

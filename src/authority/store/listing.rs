@@ -7,6 +7,7 @@ use super::snapshot::Snapshot;
 use super::zone::Zone;
 use crate::dns::name::{self, Name};
 use crate::dns::rdata;
+use crate::invalid::Invalid;
 
 /// A listing is made whole in memory.
 const MAX_LISTED: usize = 200_000;
@@ -34,7 +35,7 @@ impl Snapshot {
     }
 
     /// The records at and below `top`, by name.
-    pub fn list(&self, top: &Name) -> Result<Vec<Listed>, String> {
+    pub fn list(&self, top: &Name) -> Result<Vec<Listed>, Invalid> {
         let mut found = Vec::new();
         for (_, name, node) in self.names().filter(|(_, name, _)| name::is_within(name, top.wire()))
         {
@@ -44,13 +45,13 @@ impl Snapshot {
                 }
             }
             if found.len() > MAX_LISTED {
-                return Err(format!(
+                return Err(invalid!(
                     "there are more than {MAX_LISTED} records; name a zone, or a name in one"
                 ));
             }
         }
         if found.is_empty() && self.zone_of(top.wire()).is_none() && *top != Name::root() {
-            return Err(format!("{} is outside every zone", top.host()));
+            return Err(invalid!("{} is outside every zone", top.host()));
         }
         found.sort();
         let listed = found.into_iter().map(|(name, rtype, ttl, value)| Listed {

@@ -169,16 +169,11 @@ impl Writer {
         }
     }
 
-    /// Replaces the settings. Every zone is worked out anew, unless they are the same. Returns
-    /// whether they differ.
-    pub fn configure(&mut self, settings: Settings) -> bool {
-        let differs = settings != self.settings;
-        if differs {
-            let served = self.draft.zones().map(|zone| &zone.apex);
-            self.touched_zones.extend(served.chain(settings.zones.keys()).cloned());
-            self.settings = settings;
-        }
-        differs
+    /// Replaces the settings. Every zone is worked out anew.
+    pub fn configure(&mut self, settings: Settings) {
+        let served = self.draft.zones().map(|zone| &zone.apex);
+        self.touched_zones.extend(served.chain(settings.zones.keys()).cloned());
+        self.settings = settings;
     }
 
     /// Names the sources that have never been read, and says where each can claim.

@@ -1,19 +1,20 @@
 //! Private keys, in the text form that BIND and PowerDNS share.
 //!
-//! ring signs wherever it can, being several times faster. It neither derives a public ECDSA key
-//! nor makes RSA keys, and refuses the short RSA keys and the SHA-1 that old zones have.
+//! ring signs wherever it can, being several times faster. It makes no RSA keys,
+//! and refuses the short RSA keys and the SHA-1 that old zones have.
 
 use std::fmt;
 use std::str::FromStr;
 
 use data_encoding::BASE64;
-use p256::elliptic_curve::sec1::ToSec1Point;
+use ring::agreement::{self, EphemeralPrivateKey};
 use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair};
 use rsa::BoxedUint;
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 
 use super::{Dnskey, Sign};
+use crate::invalid::Invalid;
 
 const MAX_TEXT: usize = 8192;
 const RSA_BITS: std::ops::RangeInclusive<usize> = 1024..=4096;
@@ -44,9 +45,9 @@ pub enum Algorithm {
 
 /// Reads a name or a number.
 impl FromStr for Algorithm {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let all = <Self as strum::VariantArray>::VARIANTS;
         let text = match &*text.to_ascii_uppercase() {
             "ECDSA256" => "13".into(),
@@ -56,7 +57,7 @@ impl FromStr for Algorithm {
         let is_meant = |it: &&Self| it.to_string() == text || text.parse() == Ok(**it as u8);
         all.iter().find(is_meant).copied().ok_or_else(|| {
             let known = Vec::from_iter(all.iter().map(Self::to_string));
-            format!("the algorithm must be one of {}", known.join(", "))
+            invalid!("the algorithm must be one of {}", known.join(", "))
         })
     }
 }
@@ -93,21 +94,21 @@ pub struct PrivateKey {
 
 impl PrivateKey {
     /// Makes a key. RSA needs `bits`, and may take seconds.
-    pub fn generate(algorithm: Algorithm, bits: Option<usize>) -> Result<Self, String> {
-        let no_randomness = |why: &dyn fmt::Display| format!("no key can be made: {why}");
+    pub fn generate(algorithm: Algorithm, bits: Option<usize>) -> Result<Self, Invalid> {
+        let no_randomness = |why: &dyn fmt::Display| invalid!("no key can be made: {why}");
         match (algorithm.fixed_bits(), bits) {
             (Some(fixed), _) if bits.is_none_or(|bits| bits == fixed) => {
                 let mut secret = vec![0; fixed / 8];
                 getrandom::fill(&mut secret).map_err(|why| no_randomness(&why))?;
                 Self::on_curve(algorithm, secret).ok_or_else(|| no_randomness(&"try again"))
             }
-            (Some(fixed), _) => Err(format!("a key for {algorithm} has {fixed} bits")),
+            (Some(fixed), _) => Err(invalid!("a key for {algorithm} has {fixed} bits")),
             (None, Some(bits)) if RSA_BITS.contains(&bits) => {
                 let key = rsa::PrivateKey::new(&mut getrandom::SysRng, bits);
                 let key = key.map_err(|why| no_randomness(&why))?;
                 Self::rsa(algorithm, key).ok_or_else(|| no_randomness(&"try again"))
             }
-            (None, _) => Err(format!("a key for {algorithm} needs a size of 1024 to 4096 bits")),
+            (None, _) => Err(invalid!("a key for {algorithm} needs a size of 1024 to 4096 bits")),
         }
     }
 
@@ -115,20 +116,18 @@ impl PrivateKey {
         let bits = algorithm.fixed_bits()?;
         // A number may come without its leading zeros.
         let secret = [vec![0; (bits / 8).checked_sub(secret.len())?], secret].concat();
-        let ecdsa = |curve, point: &[u8]| {
-            let random = SystemRandom::new();
+        let ecdsa = |curve, signing| {
+            let (point, random) = (public_point(curve, &secret)?, SystemRandom::new());
             let pair =
-                EcdsaKeyPair::from_private_key_and_public_key(curve, &secret, point, &random);
+                EcdsaKeyPair::from_private_key_and_public_key(signing, &secret, &point, &random);
             Some((point[1..].to_vec(), Pair::Ecdsa(pair.ok()?)))
         };
         let (public, pair) = match algorithm {
             Algorithm::EcdsaP256Sha256 => {
-                let public = p256::SecretKey::from_slice(&secret).ok()?.public_key();
-                ecdsa(&signature::ECDSA_P256_SHA256_FIXED_SIGNING, &public.to_uncompressed_point())?
+                ecdsa(&agreement::ECDH_P256, &signature::ECDSA_P256_SHA256_FIXED_SIGNING)?
             }
             Algorithm::EcdsaP384Sha384 => {
-                let public = p384::SecretKey::from_slice(&secret).ok()?.public_key();
-                ecdsa(&signature::ECDSA_P384_SHA384_FIXED_SIGNING, &public.to_uncompressed_point())?
+                ecdsa(&agreement::ECDH_P384, &signature::ECDSA_P384_SHA384_FIXED_SIGNING)?
             }
             _ => {
                 let pair = Ed25519KeyPair::from_seed_unchecked(&secret).ok()?;
@@ -180,12 +179,21 @@ impl PrivateKey {
     }
 }
 
-impl FromStr for PrivateKey {
-    type Err = String;
+/// ring derives a public key only from a secret that it has drawn itself, so it is made to draw this
+/// one. The key pair then checks that the two belong together.
+#[allow(deprecated, reason = "ring 0.17 has no other way to hand it a secret")]
+fn public_point(curve: &'static agreement::Algorithm, secret: &[u8]) -> Option<Vec<u8>> {
+    let chosen = ring::test::rand::FixedSliceRandom { bytes: secret };
+    let point = EphemeralPrivateKey::generate(curve, &chosen).ok()?.compute_public_key().ok()?;
+    Some(point.as_ref().into())
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for PrivateKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         if text.len() > MAX_TEXT {
-            return Err(format!("a private key is limited to {MAX_TEXT} bytes"));
+            return Err(invalid!("a private key is limited to {MAX_TEXT} bytes"));
         }
         let field = |name: &str| {
             let mut lines = text.lines().filter_map(|line| line.split_once(':'));
@@ -200,7 +208,7 @@ impl FromStr for PrivateKey {
         let algorithm: Algorithm = field("Algorithm")?.split(' ').next().unwrap_or("").parse()?;
         if algorithm.fixed_bits().is_some() {
             let key = Self::on_curve(algorithm, bytes("PrivateKey")?);
-            return key.ok_or_else(|| format!("the private key is not one for {algorithm}"));
+            return key.ok_or_else(|| invalid!("the private key is not one for {algorithm}"));
         }
         let [n, e, d, p, q, ..] =
             RSA_FIELDS.map(|name| bytes(name).map(|it| BoxedUint::from_be_slice_vartime(&it)));

@@ -9,6 +9,7 @@ use super::lexer::Token;
 use super::lists::{bitmap, set_bits};
 use super::scalar::{self, decimal};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// The services that WKS records name. BIND asks the host's `/etc/services`.
 #[rustfmt::skip]
@@ -22,11 +23,11 @@ const SERVICES: &[(&str, u16)] = &[
 ];
 
 /// RFC 1035 section 3.4.2.
-pub(super) fn read_ports(tokens: &[Token]) -> Result<Vec<u8>, String> {
+pub(super) fn read_ports(tokens: &[Token]) -> Result<Vec<u8>, Invalid> {
     let port = |token: &Token| {
         let port = scalar::named(SERVICES, token.text).or_else(|| decimal(token.text));
         let port = port.and_then(|port| u16::try_from(port).ok());
-        port.ok_or_else(|| format!("must be port numbers, or names such as smtp, not {token}"))
+        port.ok_or_else(|| invalid!("must be port numbers, or names such as smtp, not {token}"))
     };
     tokens.iter().map(port).collect::<Result<Vec<_>, _>>().map(bitmap)
 }
@@ -37,10 +38,10 @@ pub(super) fn show_ports(bits: &[u8], out: &mut String) -> Option<()> {
 }
 
 /// RFC 2535 section 5.2.
-pub(super) fn read_low_types(tokens: &[Token]) -> Result<Vec<u8>, String> {
+pub(super) fn read_low_types(tokens: &[Token]) -> Result<Vec<u8>, Invalid> {
     let number = |token: &Token| match scalar::record_type(token.text) {
         Some(RecordType(number @ 1..128)) => Ok(number),
-        _ => Err(format!("must be record types from 1 to 127, not {token}")),
+        _ => Err(invalid!("must be record types from 1 to 127, not {token}")),
     };
     tokens.iter().map(number).collect::<Result<Vec<_>, _>>().map(bitmap)
 }

@@ -3,6 +3,7 @@
 use super::parameters::{self, Keys};
 use super::scalar::Mnemonics;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// How a field is written and stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -220,7 +221,7 @@ pub const SCHEMES: Mnemonics = &[("NOTIFY", 1)];
 
 impl Choose {
     /// The field that follows in data that starts with `value`.
-    pub fn field(self, value: &[u8]) -> Result<Field, String> {
+    pub fn field(self, value: &[u8]) -> Result<Field, Invalid> {
         let gateway = |kind: u8| {
             let forms = [Field::Dot, Field::Ipv4, Field::Ipv6, Field::Name];
             forms.get(usize::from(kind)).copied().ok_or_else(|| "needs a type from 0 to 3".into())
@@ -237,7 +238,7 @@ impl Choose {
 }
 
 /// Checks that a digest is as long as its algorithm makes it; clients drop a whole reply otherwise.
-pub fn check_digest(rtype: RecordType, value: &[u8]) -> Result<(), String> {
+pub fn check_digest(rtype: RecordType, value: &[u8]) -> Result<(), Invalid> {
     use RecordType as T;
     let (digest, wanted) = match (rtype, value) {
         (T::DS | T::CDS, [_, _, _, 1, digest @ ..]) | (T::SSHFP, [_, 1, digest @ ..]) => {
@@ -255,5 +256,5 @@ pub fn check_digest(rtype: RecordType, value: &[u8]) -> Result<(), String> {
         return Ok(());
     }
     let (found, wanted) = (digest.len() * 2, wanted * 2);
-    Err(format!("the {rtype} digest has {found} hex digits, but its type needs {wanted}"))
+    Err(invalid!("the {rtype} digest has {found} hex digits, but its type needs {wanted}"))
 }

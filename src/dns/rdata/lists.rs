@@ -6,6 +6,7 @@ use super::bytes::{Bytes, filled, put};
 use super::lexer::Token;
 use super::scalar::{decimal, from_ascii};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// The shortest run of bytes that has these bits set, counted from the first byte's highest.
 pub(super) fn bitmap(numbers: impl IntoIterator<Item = u16>) -> Vec<u8> {
@@ -23,7 +24,7 @@ pub(super) fn set_bits(bits: &[u8], limit: usize) -> Option<impl Iterator<Item =
     (bits.len() <= limit && bits.last() != Some(&0)).then(|| numbers.map(|number| number as u16))
 }
 
-pub(super) fn read_types(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), String> {
+pub(super) fn read_types(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), Invalid> {
     let read = |token: &Token| {
         RecordType::from_text(token.text).ok_or(format!("must be record types, not {token}"))
     };
@@ -58,10 +59,10 @@ pub(super) fn show_types(rest: &mut Bytes, out: &mut String) -> Option<()> {
     Some(())
 }
 
-pub(super) fn read_prefixes(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), String> {
+pub(super) fn read_prefixes(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), Invalid> {
     tokens.iter().try_for_each(|token| {
         read_prefix(token.text, out)
-            .ok_or_else(|| format!("must be like 1:192.0.2.0/24 or !2:2001:db8::/32, not {token}"))
+            .ok_or_else(|| invalid!("must be like 1:192.0.2.0/24 or !2:2001:db8::/32, not {token}"))
     })
 }
 

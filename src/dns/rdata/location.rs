@@ -3,6 +3,7 @@
 use super::bytes::{Bytes, put};
 use super::lexer::Token;
 use super::scalar::decimal;
+use crate::invalid::Invalid;
 
 /// The equator and the prime meridian.
 const ZERO_ANGLE: i64 = 1 << 31;
@@ -15,7 +16,7 @@ const DEFAULT_SIZES: [u8; 3] = [0x12, 0x16, 0x13];
 /// The letters for each direction, and the largest angle.
 const AXES: [(&str, &str, i64); 2] = [("N", "S", 90 * DEGREE), ("E", "W", 180 * DEGREE)];
 
-pub(super) fn read(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), String> {
+pub(super) fn read(tokens: &[Token], out: &mut Vec<u8>) -> Result<(), Invalid> {
     read_parts(tokens, out).ok_or_else(|| {
         "must be like 52 22 23.5 N 4 53 32 E -2m, optionally followed by three sizes".into()
     })

@@ -22,40 +22,36 @@ pub use self::read::{Lint, Reader, name_into};
 pub use self::scalar::{decimal, period, unescape_into};
 use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// The longest TTL (RFC 2181 section 8).
 pub const MAX_TTL: u32 = i32::MAX as u32;
 /// The most data that a record's length field can count.
 const MAX_DATA: usize = 65_535;
 
-/// Why text or bytes are not data of a type; it names the fix.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct RdataError(String);
-
 /// Reads data in master-file form. Names without a final dot are relative to `origin`, and a TXT
 /// string of more than 255 bytes is split.
-pub fn parse(rtype: RecordType, text: &str, origin: &Name) -> Result<Vec<u8>, RdataError> {
+pub fn parse(rtype: RecordType, text: &str, origin: &Name) -> Result<Vec<u8>, Invalid> {
     read_tokens(rtype, &tokens_of(rtype, text)?, origin)
 }
 
 /// The same for a value that stands alone, as in a flag. Its names are absolute, and it has no
 /// comment that a `;` within a word could start.
-pub fn parse_alone(rtype: RecordType, text: &str) -> Result<Vec<u8>, RdataError> {
+pub fn parse_alone(rtype: RecordType, text: &str) -> Result<Vec<u8>, Invalid> {
     let tokens = tokens_of(rtype, text)?;
     match tokens.iter().find(|token| token.cut && !token.quoted) {
-        Some(token) => Err(RdataError(format!("the ';' after {token} would cut it; use quotes"))),
+        Some(token) => Err(invalid!("the ';' after {token} would cut it; use quotes")),
         None => read_tokens(rtype, &tokens, &Name::root()),
     }
 }
 
-fn tokens_of(rtype: RecordType, text: &str) -> Result<Vec<lexer::Token<'_>>, RdataError> {
+fn tokens_of(rtype: RecordType, text: &str) -> Result<Vec<lexer::Token<'_>>, Invalid> {
     let (mut lexer, mut tokens) = (Lexer::new(text.as_bytes()), Vec::new());
     while !lexer.is_done() {
         let earlier = tokens.len();
-        lexer.entry(&mut tokens).map_err(|error| RdataError(error.cause.into()))?;
+        lexer.entry(&mut tokens).map_err(|error| Invalid::from(error.cause))?;
         if earlier > 0 && tokens.len() > earlier {
-            return Err(RdataError(format!("{rtype} data must be on one line, or in parentheses")));
+            return Err(invalid!("{rtype} data must be on one line, or in parentheses"));
         }
     }
     Ok(tokens)
@@ -65,7 +61,7 @@ fn read_tokens(
     rtype: RecordType,
     tokens: &[lexer::Token],
     origin: &Name,
-) -> Result<Vec<u8>, RdataError> {
+) -> Result<Vec<u8>, Invalid> {
     let mut value = Vec::new();
     Reader::new(tokens, origin.wire()).read(rtype, &mut value)?;
     Ok(value)
@@ -95,16 +91,15 @@ pub fn identity(rtype: RecordType, value: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// Checks uncompressed data from the wire. Data of an unknown type can hold anything.
-pub fn validate(rtype: RecordType, value: &[u8]) -> Result<(), RdataError> {
+pub fn validate(rtype: RecordType, value: &[u8]) -> Result<(), Invalid> {
     check_storable(rtype)?;
     if value.len() > MAX_DATA {
         return Err(too_long(rtype, value));
     }
     if let Some(layout) = layout::of(rtype) {
-        show::show(layout, value)
-            .map_err(|why| RdataError(format!("this is not {rtype} data: {why}")))?;
+        show::show(layout, value).map_err(|why| invalid!("this is not {rtype} data: {why}"))?;
     }
-    layout::check_digest(rtype, value).map_err(RdataError)
+    layout::check_digest(rtype, value)
 }
 
 /// The master-file form, in printable ASCII, which [`parse`] reads back. Where dig and PowerDNS
@@ -116,13 +111,13 @@ pub fn to_text(rtype: RecordType, value: &[u8]) -> String {
     })
 }
 
-fn check_storable(rtype: RecordType) -> Result<(), RdataError> {
+fn check_storable(rtype: RecordType) -> Result<(), Invalid> {
     if rtype.is_meta() {
-        return Err(RdataError(format!("{rtype} exists only in messages, not in zones")));
+        return Err(invalid!("{rtype} exists only in messages, not in zones"));
     }
     Ok(())
 }
 
-fn too_long(rtype: RecordType, value: &[u8]) -> RdataError {
-    RdataError(format!("the {rtype} data has {} bytes, over the limit of {MAX_DATA}", value.len()))
+fn too_long(rtype: RecordType, value: &[u8]) -> Invalid {
+    invalid!("the {rtype} data has {} bytes, over the limit of {MAX_DATA}", value.len())
 }

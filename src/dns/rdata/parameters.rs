@@ -8,6 +8,7 @@ use super::bytes::{Bytes, filled, put};
 use super::lexer::Token;
 use super::scalar::{decimal, from_ascii, show_quoted, unescape_into};
 use crate::dns::name;
+use crate::invalid::Invalid;
 
 /// What a key's value is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +85,7 @@ pub(super) fn read(
     mut tokens: &[Token],
     origin: &[u8],
     out: &mut Vec<u8>,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     let mut parameters = Vec::new();
     while let Some(token) = tokens.split_off_first() {
         let mut halves = token.text.splitn(2, |&byte| byte == b'=');
@@ -163,13 +164,13 @@ fn split_list(mut text: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some(items)
 }
 
-pub(super) fn show(keys: Keys, value: &[u8], out: &mut String) -> Result<(), String> {
+pub(super) fn show(keys: Keys, value: &[u8], out: &mut String) -> Result<(), Invalid> {
     let (mut rest, mut seen, mut needed) = (Bytes(value), Vec::new(), Vec::new());
     while !rest.0.is_empty() {
         let (key, length) = rest.u16().zip(rest.u16()).ok_or("are cut short")?;
         let (name, value) = (key_name(keys, key), rest.take(length.into()).ok_or("are cut short")?);
         if seen.last() >= Some(&key) {
-            return Err(format!("must hold {name} only once"));
+            return Err(invalid!("must hold {name} only once"));
         }
         seen.push(key);
         let text = show_value(keys, key, value).ok_or_else(|| bad_value(keys, key))?;
@@ -184,7 +185,7 @@ pub(super) fn show(keys: Keys, value: &[u8], out: &mut String) -> Result<(), Str
         }
     }
     match needed.into_iter().find(|key| seen.binary_search(key).is_err()) {
-        Some(key) => Err(format!("lack {}, which another of them calls for", key_name(keys, key))),
+        Some(key) => Err(invalid!("lack {}, which another of them calls for", key_name(keys, key))),
         None => Ok(()),
     }
 }

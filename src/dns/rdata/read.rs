@@ -9,9 +9,10 @@ use super::layout::{self, Field};
 use super::lexer::Token;
 use super::scalar::Mnemonics;
 use super::scalar::{self, from_ascii, is_tag, unescape_into};
-use super::{MAX_DATA, RdataError, historic, lists, location, parameters};
+use super::{MAX_DATA, historic, lists, location, parameters};
 use crate::dns::name;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// Something legal that people seldom mean.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,22 +50,22 @@ impl<'a> Reader<'a> {
     }
 
     /// Replaces the contents of `out` with the data.
-    pub fn read(&mut self, rtype: RecordType, out: &mut Vec<u8>) -> Result<(), RdataError> {
+    pub fn read(&mut self, rtype: RecordType, out: &mut Vec<u8>) -> Result<(), Invalid> {
         out.clear();
         super::check_storable(rtype)?;
         if self.tokens.first().is_some_and(|token| token.is(r"\#")) {
-            self.generic(out).map_err(|why| RdataError(format!("the data after \\# {why}")))?;
+            self.generic(out).map_err(|why| invalid!("the data after \\# {why}"))?;
             return super::validate(rtype, out);
         }
         let layout = layout::of(rtype).ok_or_else(|| {
-            RdataError(format!("{rtype} has no text form here; write its data as \\# LENGTH HEX"))
+            invalid!("{rtype} has no text form here; write its data as \\# LENGTH HEX")
         })?;
         let error = |cause: String| {
             if layout.len() == 1 {
-                return RdataError(cause);
+                return Invalid::from(cause);
             }
             let labels: Vec<_> = layout.iter().map(|(label, _)| *label).collect();
-            RdataError(format!("{cause}; the form is: {rtype} {}", labels.join(" ")))
+            invalid!("{cause}; the form is: {rtype} {}", labels.join(" "))
         };
         for &(label, field) in layout {
             self.field(field, out).map_err(|why| error(format!("the {rtype} {label} {why}")))?;
@@ -76,22 +77,22 @@ impl<'a> Reader<'a> {
         if out.len() > MAX_DATA {
             return Err(super::too_long(rtype, out));
         }
-        layout::check_digest(rtype, out).map_err(RdataError)
+        layout::check_digest(rtype, out)
     }
 
     /// RFC 3597 section 5.
-    fn generic(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+    fn generic(&mut self, out: &mut Vec<u8>) -> Result<(), Invalid> {
         self.used = 1;
         let length = self.next().and_then(|token| scalar::number(token, MAX_DATA as u32));
         let length = length.map_err(|why| format!("starts with its length, which {why}"))?;
         decode(&HEXLOWER_PERMISSIVE, HEX, self.rest(), out)?;
         if out.len() != length as usize {
-            return Err(format!("has {} bytes, but its length says {length}", out.len()));
+            return Err(invalid!("has {} bytes, but its length says {length}", out.len()));
         }
         Ok(())
     }
 
-    fn next(&mut self) -> Result<&'a Token<'a>, String> {
+    fn next(&mut self) -> Result<&'a Token<'a>, Invalid> {
         let token = self.tokens.get(self.used).ok_or("is missing")?;
         self.used += 1;
         Ok(token)
@@ -101,16 +102,16 @@ impl<'a> Reader<'a> {
         &self.tokens[std::mem::replace(&mut self.used, self.tokens.len())..]
     }
 
-    fn some_rest(&mut self) -> Result<&'a [Token<'a>], String> {
+    fn some_rest(&mut self) -> Result<&'a [Token<'a>], Invalid> {
         Some(self.rest()).filter(|rest| !rest.is_empty()).ok_or_else(|| "is missing".into())
     }
 
-    fn word<T>(&mut self, what: &str, read: impl Fn(&[u8]) -> Option<T>) -> Result<T, String> {
+    fn word<T>(&mut self, what: &str, read: impl Fn(&[u8]) -> Option<T>) -> Result<T, Invalid> {
         let token = self.next()?;
-        read(token.text).ok_or_else(|| format!("must be {what}, not {token}"))
+        read(token.text).ok_or_else(|| invalid!("must be {what}, not {token}"))
     }
 
-    fn number(&mut self, mnemonics: Mnemonics, max: u32) -> Result<u32, String> {
+    fn number(&mut self, mnemonics: Mnemonics, max: u32) -> Result<u32, Invalid> {
         let token = self.next()?;
         scalar::named(mnemonics, token.text).map_or_else(|| scalar::number(token, max), Ok)
     }
@@ -119,7 +120,7 @@ impl<'a> Reader<'a> {
         self.used == self.tokens.len()
     }
 
-    fn field(&mut self, field: Field, out: &mut Vec<u8>) -> Result<(), String> {
+    fn field(&mut self, field: Field, out: &mut Vec<u8>) -> Result<(), Invalid> {
         match field {
             Field::U8 => self.field(Field::NamedU8(&[]), out)?,
             Field::U16 => self.field(Field::NamedU16(&[]), out)?,
@@ -209,7 +210,7 @@ impl<'a> Reader<'a> {
     }
 
     /// RFC 8005 sections 5 and 6.
-    fn host_identity(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+    fn host_identity(&mut self, out: &mut Vec<u8>) -> Result<(), Invalid> {
         let (algorithm, mut tag, mut key) = (self.number(&[], 0xff)?, Vec::new(), Vec::new());
         decode(&HEXLOWER_PERMISSIVE, HEX, &[*self.next()?], &mut tag)?;
         decode(&BASE64, "base 64", &[*self.next()?], &mut key)?;
@@ -219,7 +220,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn texts(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+    fn texts(&mut self, out: &mut Vec<u8>) -> Result<(), Invalid> {
         let tokens = self.some_rest()?;
         for token in tokens {
             let start = out.len();
@@ -251,13 +252,13 @@ const HEX: &str = "pairs of hex digits";
 
 /// Appends a name, `@` included, in the case that it is written in. `origin` is empty if there is
 /// none. An error completes a sentence about the name.
-pub fn name_into(token: &Token, origin: &[u8], out: &mut Vec<u8>) -> Result<Option<Lint>, String> {
+pub fn name_into(token: &Token, origin: &[u8], out: &mut Vec<u8>) -> Result<Option<Lint>, Invalid> {
     let (start, text) = (out.len(), token.text);
     let is_relative = text.strip_suffix(b".").is_none_or(|before| {
         before.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
     });
     if is_relative && origin.is_empty() {
-        return Err(format!("{token} is relative, but there is no origin; add an $ORIGIN line"));
+        return Err(invalid!("{token} is relative, but there is no origin; add an $ORIGIN line"));
     }
     if text == b"@" {
         out.extend_from_slice(origin);
@@ -268,7 +269,7 @@ pub fn name_into(token: &Token, origin: &[u8], out: &mut Vec<u8>) -> Result<Opti
     if !text.iter().all(is_usual) {
         let is_invisible = |c: char| !c.is_ascii() && c.is_whitespace() || INVISIBLE.contains(&c);
         if text.utf8_chunks().any(|chunk| chunk.valid().contains(is_invisible)) {
-            return Err(format!("{token} holds an invisible character; type it again"));
+            return Err(invalid!("{token} holds an invisible character; type it again"));
         }
         if !text.contains(&b'\\') {
             return Ok(Some(Lint::OddName));
@@ -283,8 +284,8 @@ const INVISIBLE: [char; 5] = ['\u{ad}', '\u{200b}', '\u{200e}', '\u{2060}', '\u{
 /// Puts a length byte before what `fill` appends.
 fn counted(
     out: &mut Vec<u8>,
-    fill: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
-) -> Result<(), String> {
+    fill: impl FnOnce(&mut Vec<u8>) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
     let start = out.len();
     out.push(0);
     fill(out)?;
@@ -293,9 +294,9 @@ fn counted(
 }
 
 /// Decodes words that white space may split anywhere.
-fn decode(code: &Encoding, what: &str, words: &[Token], out: &mut Vec<u8>) -> Result<(), String> {
+fn decode(code: &Encoding, what: &str, words: &[Token], out: &mut Vec<u8>) -> Result<(), Invalid> {
     if words.iter().any(|word| word.quoted) {
-        return Err(format!("must be {what} without quotes"));
+        return Err(invalid!("must be {what} without quotes"));
     }
     let text: Vec<u8> = words.iter().flat_map(|word| word.text).copied().collect();
     out.extend(code.decode(&text).map_err(|why| format!("must be {what} ({why})"))?);

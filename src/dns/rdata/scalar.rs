@@ -11,6 +11,7 @@ use jiff::civil::DateTime;
 use super::lexer::Token;
 use crate::dns::name;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// Words for numbers.
 pub type Mnemonics = &'static [(&'static str, u16)];
@@ -30,9 +31,9 @@ pub fn decimal(text: &[u8]) -> Option<u32> {
     text.iter().try_fold(0, push).filter(|_| !text.is_empty())
 }
 
-pub(super) fn number(token: &Token, max: u32) -> Result<u32, String> {
+pub(super) fn number(token: &Token, max: u32) -> Result<u32, Invalid> {
     let number = decimal(token.text).filter(|&number| number <= max);
-    number.ok_or_else(|| format!("must be a number from 0 to {max}, not {token}"))
+    number.ok_or_else(|| invalid!("must be a number from 0 to {max}, not {token}"))
 }
 
 /// The number that a word stands for.
@@ -115,7 +116,7 @@ pub(super) fn show_time(seconds: u32, out: &mut String) {
 }
 
 /// Appends the bytes that `text` stands for.
-pub fn unescape_into(mut text: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+pub fn unescape_into(mut text: &[u8], out: &mut Vec<u8>) -> Result<(), Invalid> {
     while let Some(at) = memchr::memchr(b'\\', text) {
         out.extend_from_slice(&text[..at]);
         text = &text[at + 1..];

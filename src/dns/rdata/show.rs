@@ -10,9 +10,10 @@ use super::scalar::{is_tag, show_quoted, show_time};
 use super::{historic, lists, location, parameters};
 use crate::dns::name;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 
 /// The text form, or what is wrong with the data.
-pub(super) fn show(layout: Layout, value: &[u8]) -> Result<String, String> {
+pub(super) fn show(layout: Layout, value: &[u8]) -> Result<String, Invalid> {
     let (mut rest, mut out) = (Bytes(value), String::new());
     for &(label, kind) in layout {
         field(kind, value, &mut rest, &mut out)
@@ -20,7 +21,7 @@ pub(super) fn show(layout: Layout, value: &[u8]) -> Result<String, String> {
         out.push(' ');
     }
     if !rest.0.is_empty() {
-        return Err(format!("{} bytes follow its end", rest.0.len()));
+        return Err(invalid!("{} bytes follow its end", rest.0.len()));
     }
     out.truncate(out.trim_end().len());
     Ok(out)

@@ -65,7 +65,7 @@ pub mod class {
 
 /// A response code. It shows as its mnemonic.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Rcode(pub(crate) u16);
+pub struct Rcode(#[doc(hidden)] pub u16);
 
 #[allow(missing_docs, reason = "the mnemonic is the documentation")]
 impl Rcode {

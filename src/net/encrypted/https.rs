@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 
 use data_encoding::BASE64URL_NOPAD;
 use http_body_util::{BodyExt, Full, Limited};
@@ -20,7 +19,7 @@ use tokio::time::timeout;
 use super::{MAX_STREAMS, TIMEOUT};
 use crate::authority::answer::Asker;
 use crate::dns::wire::Message;
-use crate::net::{Activity, Service};
+use crate::net::{Activity, Current};
 use crate::tasks::Tasks;
 
 const PATH: &str = "/dns-query";
@@ -40,11 +39,11 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Tasks {
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     asker: Asker,
-    service: Arc<Service>,
+    service: Current,
     activity: Activity,
     mut stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
-    let mut builder = auto::Builder::new(service.tasks.clone());
+    let mut builder = auto::Builder::new(service.load().lasting.tasks.clone());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(MAX_HEADERS);
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADERS as u32);
     let respond = service_fn(move |request| {
@@ -66,9 +65,9 @@ pub(super) async fn serve(
 async fn respond(
     request: Request<Incoming>,
     asker: Asker,
-    service: &Arc<Service>,
+    service: &Current,
 ) -> Result<Response<Full<Bytes>>, StatusCode> {
-    let reply = service.exchange(&query_in(request).await?, asker).await;
+    let reply = service.load_full().exchange(&query_in(request).await?, asker).await;
     let reply = reply.ok_or(StatusCode::BAD_REQUEST)?;
     // An HTTP cache must not keep a reply for longer than any of its records (section 5.1).
     let message = Message::parse(&reply);

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tracing::info;
 
-use super::{Connections, Listeners, Service, TcpLimits, descriptors, tcp};
+use super::{Connections, Listeners, TcpLimits, descriptors, tcp};
 use crate::authority::answer::{Asker, Transport};
 
 /// For a handshake, and for a request to arrive.
@@ -31,7 +31,7 @@ pub struct Sockets {
 
 impl Listeners {
     /// Starts answering on these sockets too.
-    pub(crate) fn add_encrypted(&self, sockets: Sockets, service: &Arc<Service>) -> io::Result<()> {
+    pub(crate) fn add_encrypted(&self, sockets: Sockets) -> io::Result<()> {
         let connections =
             || Connections::new(descriptors::budget().encrypted_connections, &self.tasks);
         let (over_tcp, over_quic) = (connections(), connections());
@@ -48,7 +48,7 @@ impl Listeners {
                 if transport == Transport::Tls { &["dot"] } else { &["h2", "http/1.1"] };
             let acceptor =
                 TlsAcceptor::from(Arc::new(tls_config(&sockets.certificate, protocols)?));
-            let service = service.clone();
+            let service = self.service.clone();
             let serve = move |stream, address, activity, stop| {
                 let (handshake, service) =
                     (timeout(TIMEOUT, acceptor.accept(stream)), service.clone());
@@ -70,7 +70,7 @@ impl Listeners {
             let endpoint = quic::endpoint(socket, tls_config(&sockets.certificate, &["doq"])?)?;
             self.tasks.spawn(quic::listen(
                 endpoint,
-                service.clone(),
+                self.service.clone(),
                 over_quic.clone(),
                 self.stop.subscribe(),
             ));

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::{MAX_STREAMS, TIMEOUT};
 use crate::authority::answer::{Asker, Transport};
 use crate::dns::wire::{MAX_MESSAGE, add_option, with_length};
-use crate::net::{Activity, Connections, Service};
+use crate::net::{Activity, Connections, Current};
 
 const NO_ERROR: VarInt = VarInt::from_u32(0);
 const PROTOCOL_ERROR: VarInt = VarInt::from_u32(2);
@@ -38,7 +38,7 @@ pub(super) fn endpoint(socket: UdpSocket, tls: rustls::ServerConfig) -> io::Resu
 
 pub(super) async fn listen(
     endpoint: Endpoint,
-    service: Arc<Service>,
+    service: Current,
     connections: Connections,
     mut stop: watch::Receiver<bool>,
 ) {
@@ -63,7 +63,7 @@ pub(super) async fn listen(
     endpoint.wait_idle().await;
 }
 
-async fn serve(incoming: Incoming, service: Arc<Service>, activity: Activity) -> Option<()> {
+async fn serve(incoming: Incoming, service: Current, activity: Activity) -> Option<()> {
     let connection = timeout(TIMEOUT, incoming).await.ok()?.ok()?;
     let mut under_way = FuturesUnordered::new();
     loop {
@@ -85,7 +85,7 @@ async fn serve(incoming: Incoming, service: Arc<Service>, activity: Activity) ->
 async fn answer(
     (mut send, mut receive): (SendStream, RecvStream),
     asker: Asker,
-    service: &Arc<Service>,
+    service: &Current,
     activity: &Activity,
 ) -> bool {
     // A client may cancel a query.
@@ -97,7 +97,7 @@ async fn answer(
         return false;
     }
     activity.touch();
-    if let Some(mut reply) = service.exchange(query, asker).await {
+    if let Some(mut reply) = service.load_full().exchange(query, asker).await {
         pad(&mut reply);
         let frame = with_length(&reply);
         _ = timeout(TIMEOUT, send.write_all(&frame)).await;

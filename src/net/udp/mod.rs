@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 pub(super) use self::linux::ask_for_destinations;
 use self::signer::Signer;
 use super::Tuning;
-use super::service::{Handled, Pending, Service};
+use super::service::{Current, Handled, Lasting, Pending};
 use crate::authority::answer::{Asker, Response, Transport};
 use crate::dns::wire::Query;
 
@@ -60,11 +60,12 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn spawn(socket: UdpSocket, service: Arc<Service>, tuning: Tuning) -> io::Result<Self> {
+    pub fn spawn(socket: UdpSocket, service: Current, tuning: Tuning) -> io::Result<Self> {
         let (socket, stop) = (Arc::new(socket), Arc::<AtomicBool>::default());
         let state = Loop {
             socket: socket.clone(),
             stop: stop.clone(),
+            lasting: service.load().lasting.clone(),
             service,
             runtime: Handle::current(),
         };
@@ -107,19 +108,20 @@ impl Drop for Worker {
 struct Loop {
     socket: Arc<UdpSocket>,
     stop: Arc<AtomicBool>,
-    service: Arc<Service>,
+    service: Current,
+    lasting: Arc<Lasting>,
     runtime: Handle,
 }
 
 impl Loop {
     fn run(self, batch: impl Batch, spin: Duration) {
         let _entered = self.runtime.enter();
-        self.service.tasks.run_thread(|| self.answer(batch, spin));
+        self.lasting.tasks.run_thread(|| self.answer(batch, spin));
     }
 
     fn answer<B: Batch>(&self, mut batch: B, spin: Duration) {
-        let counters = self.service.counters_for_worker();
-        let (service, mut signer) = (&self.service, Signer::<B>::new(self));
+        let counters = self.lasting.counters_for_worker();
+        let mut signer = Signer::<B>::new(self);
         let mut drain_left = DRAIN_BATCHES;
         for turn in (0..SAMPLE_EVERY).cycle() {
             let is_stopping = self.stop.load(Relaxed);
@@ -132,7 +134,8 @@ impl Loop {
                 return;
             }
             let started = (turn == 0 && count > 0).then(Instant::now);
-            let snapshot = self.service.store.peek();
+            let service = self.service.load();
+            let snapshot = service.store.peek();
             if count > 2 {
                 snapshot.prefetch((0..count).filter_map(|at| Query::name_in(batch.request(at))));
             }
@@ -174,7 +177,7 @@ impl Loop {
     /// One task takes all of a batch, since waking the runtime costs more than a query.
     fn send_later<B: Batch>(&self, later: Vec<(Pending, B::Route)>) {
         let socket = self.socket.clone();
-        self.service.tasks.spawn(async move {
+        self.lasting.tasks.spawn(async move {
             let count = later.len();
             let first = |(mut replies, route): (Pending, _)| async move {
                 Some((route, replies.next().await?))

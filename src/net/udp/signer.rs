@@ -31,7 +31,7 @@ impl<'a, B: Batch> Signer<'a, B> {
             let ((sender, queue), worker) = (mpsc::sync_channel(MAX_WAITING), self.worker.clone());
             let thread = std::thread::Builder::new().name("zonelet-sign".into()).spawn(move || {
                 let _entered = worker.runtime.enter();
-                worker.service.tasks.run_thread(|| answer::<B>(&worker, &queue));
+                worker.lasting.tasks.run_thread(|| answer::<B>(&worker, &queue));
             });
             self.running = thread.ok().map(|thread| (sender, thread));
         }
@@ -50,9 +50,9 @@ impl<B: Batch> Drop for Signer<'_, B> {
 }
 
 fn answer<B: Batch>(worker: &Loop, queue: &Receiver<Waiting<B>>) {
-    let (service, mut out) = (&worker.service, [0; EDNS_UDP_SIZE]);
-    let counters = service.counters_for_worker();
+    let (counters, mut out) = (worker.lasting.counters_for_worker(), [0; EDNS_UDP_SIZE]);
     for (packet, asker, route) in queue {
+        let service = worker.service.load();
         match service.answer(&service.store.peek(), &packet, asker, &mut out, &counters) {
             Handled::Silence => {}
             Handled::Now(length) => {

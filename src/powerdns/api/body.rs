@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::reply::Failure;
+use crate::invalid::Invalid;
 
 /// Twice what the largest set needs.
 const MAX_VALUES: usize = 60_000;
@@ -37,7 +38,7 @@ impl<'a> Body<'a> {
     }
 
     /// The entries of `rrsets`, if the body has that list.
-    pub fn rrsets(&self) -> Result<Option<impl Iterator<Item = Result<Value, String>>>, String> {
+    pub fn rrsets(&self) -> Result<Option<impl Iterator<Item = Result<Value, Invalid>>>, Invalid> {
         match self.rrsets.map(RawValue::get) {
             Some(text) if !text.starts_with('[') => Err("\"rrsets\" must be a list".into()),
             list => Ok(list.map(|list| entries(list).map(read_entry))),
@@ -66,9 +67,9 @@ fn entries(mut rest: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn read_entry(text: &str) -> Result<Value, String> {
+fn read_entry(text: &str) -> Result<Value, Invalid> {
     check_count("an entry of \"rrsets\"", count_values(text))?;
-    text.parse().map_err(|why| format!("an entry of \"rrsets\" cannot be read: {why}"))
+    text.parse().map_err(|why| invalid!("an entry of \"rrsets\" cannot be read: {why}"))
 }
 
 /// At least as many as there are inside well-formed JSON.
@@ -85,9 +86,9 @@ fn count_values(text: &str) -> usize {
     count
 }
 
-fn check_count(what: &str, count: usize) -> Result<(), String> {
+fn check_count(what: &str, count: usize) -> Result<(), Invalid> {
     if count > MAX_VALUES {
-        return Err(format!("{what} is limited to {MAX_VALUES} JSON values; send fewer"));
+        return Err(invalid!("{what} is limited to {MAX_VALUES} JSON values; send fewer"));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use super::reply::Failure;
 use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::storage::edit::Edit;
 use crate::storage::model::Record;
 
@@ -22,7 +23,7 @@ fn check_records(
     name: &Name,
     rtype: RecordType,
     records: &[Record],
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     if records.is_empty() {
         return Ok(());
     }
@@ -38,7 +39,7 @@ fn check_records(
             let (at, _) = rtype.names_in_data().unwrap_or_default();
             let odd = records.iter().find(|it| !it.value.get(at..).is_some_and(is_host_name));
             let why = "must name a host, in letters, digits and hyphens";
-            odd.map_or(Ok(()), |record| Err(format!("{:?} {why}", record.content)))
+            odd.map_or(Ok(()), |record| Err(invalid!("{:?} {why}", record.content)))
         }
         _ => Ok(()),
     }

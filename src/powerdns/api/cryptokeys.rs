@@ -2,7 +2,6 @@
 //!
 //! Where clients look for words in PowerDNS's errors, the messages begin with those.
 
-use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::reply::{Failure, Reply};
@@ -12,57 +11,59 @@ use crate::dns::dnssec::private_key::{Algorithm, PrivateKey};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::storage::Scope;
 use crate::storage::model::{Written, WrittenZone};
 use crate::storage::signing_key::{Role, SigningKey, SigningKeys};
 
-pub async fn route(call: &Call, method: &str, apex: Name, path: &[&str]) -> Result<Reply, Failure> {
+pub async fn list(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let (zone, _) = zone_view::find(call, &apex).await?;
-    let id = match path {
-        [] => None,
-        [id] => Some(id.parse::<u32>().map_err(|_| Failure::NOT_FOUND)?),
-        _ => return Err(Failure::NOT_FOUND),
+    let keys = call.service.storage.signing_keys(&apex).await;
+    Ok(Reply::Json(keys.0.iter().map(|key| shown(&zone, &keys, key)).collect()))
+}
+
+pub async fn get(call: &Call, apex: Name) -> Result<Reply, Failure> {
+    let (zone, _) = zone_view::find(call, &apex).await?;
+    Ok(Reply::Json(revealed(&zone, &call.service.storage.signing_keys(&apex).await, id(call)?)?))
+}
+
+pub async fn create(call: &Call, apex: Name) -> Result<Reply, Failure> {
+    let (zone, _) = zone_view::find(call, &apex).await?;
+    let key = read_key(call).await?;
+    let edit = move |state: &mut Written| {
+        let id = state.add_signing_key(&apex, key.clone())?;
+        Ok(Reply::Created(revealed(&zone, &state.signing_keys_of(&apex), id)?))
     };
-    match (method, id) {
-        ("GET", None) => {
-            let keys = call.service.storage.signing_keys(&apex).await;
-            Ok(Reply::Json(keys.0.iter().map(|key| shown(&zone, &keys, key)).collect()))
-        }
-        ("GET", Some(id)) => {
-            Ok(Reply::Json(revealed(&zone, &call.service.storage.signing_keys(&apex).await, id)?))
-        }
-        ("POST", None) => {
-            let key = read_key(call).await?;
-            let edit = move |state: &mut Written| {
-                let id = state.add_signing_key(&apex, key.clone())?;
-                Ok(Reply::Created(revealed(&zone, &state.signing_keys_of(&apex), id)?))
-            };
-            call.service.storage.change(Scope::Keys, edit).await
-        }
-        ("PUT", Some(id)) => {
-            let body = call.json();
-            let switch = move |keys: &mut SigningKeys| {
-                let key = keys.0.iter_mut().find(|key| key.id == id).ok_or(Failure::NOT_FOUND)?;
-                let not_json = |it: &Failure| Failure::new(it.status, &it.message);
-                let body = body.as_ref().map_err(not_json)?;
-                key.is_active = fields::required("active", fields::flag(body, "active")?)?;
-                key.is_published = fields::flag(body, "published")?.unwrap_or(true);
-                Ok(())
-            };
-            change(call, apex, switch).await.map(|()| Reply::NoContent)
-        }
-        ("DELETE", Some(id)) => {
-            let delete = move |keys: &mut SigningKeys| {
-                let at = keys.0.iter().position(|key| key.id == id).ok_or(Failure::NOT_FOUND)?;
-                keys.0.remove(at);
-                Ok(())
-            };
-            change(call, apex, delete).await.map(|()| Reply::NoContent)
-        }
-        ("PUT" | "DELETE", None) => Err(Failure::plain(StatusCode::BAD_REQUEST)),
-        _ => Err(Failure::WRONG_METHOD),
-    }
+    call.service.storage.change(Scope::Keys, edit).await
+}
+
+pub async fn switch(call: &Call, apex: Name) -> Result<Reply, Failure> {
+    zone_view::find(call, &apex).await?;
+    let (id, body) = (id(call)?, call.json());
+    let switch = move |keys: &mut SigningKeys| {
+        let key = keys.0.iter_mut().find(|key| key.id == id).ok_or(Failure::NOT_FOUND)?;
+        let body = body.as_ref().map_err(Failure::clone)?;
+        key.is_active = fields::required("active", fields::flag(body, "active")?)?;
+        key.is_published = fields::flag(body, "published")?.unwrap_or(true);
+        Ok(())
+    };
+    change(call, apex, switch).await.map(|()| Reply::NoContent)
+}
+
+pub async fn delete(call: &Call, apex: Name) -> Result<Reply, Failure> {
+    zone_view::find(call, &apex).await?;
+    let id = id(call)?;
+    let delete = move |keys: &mut SigningKeys| {
+        let at = keys.0.iter().position(|key| key.id == id).ok_or(Failure::NOT_FOUND)?;
+        keys.0.remove(at);
+        Ok(())
+    };
+    change(call, apex, delete).await.map(|()| Reply::NoContent)
+}
+
+fn id(call: &Call) -> Result<u32, Failure> {
+    call.segment("key").parse().map_err(|_| Failure::NOT_FOUND)
 }
 
 /// Edits a zone's keys, all or nothing.
@@ -133,14 +134,14 @@ async fn read_key(call: &Call) -> Result<SigningKey, Failure> {
     Ok(SigningKey { id: 0, flags, is_active, is_published, private })
 }
 
-fn private_key(body: &Value) -> Result<PrivateKey, String> {
+fn private_key(body: &Value) -> Result<PrivateKey, Invalid> {
     let given = fields::optional_text(body, "privatekey")?;
     match given.or(fields::optional_text(body, "content")?) {
         Some(_) if !body["bits"].is_null() || !body["algorithm"].is_null() => {
             Err("Either you submit just the 'privatekey' field, or bits and algorithm".into())
         }
         Some(text) => text.parse().map_err(|why| {
-            format!("Key could not be parsed. Make sure your key format is correct. Here {why}")
+            invalid!("Key could not be parsed. Make sure your key format is correct. Here {why}")
         }),
         None => {
             let bits = fields::number(body, "bits", u32::MAX);
@@ -153,8 +154,10 @@ fn private_key(body: &Value) -> Result<PrivateKey, String> {
             };
             let algorithm = algorithm.map_err(|why| format!("Unknown algorithm: {why}"))?;
             PrivateKey::generate(algorithm, bits).map_err(|why| match bits {
-                Some(_) => format!("The algorithm does not support the given bit size. Here {why}"),
-                None => format!("This key requires the size (in bits) to be passed: {why}"),
+                Some(_) => {
+                    invalid!("The algorithm does not support the given bit size. Here {why}")
+                }
+                None => invalid!("This key requires the size (in bits) to be passed: {why}"),
             })
         }
     }

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::reply::{Failure, Reply};
 use super::{Call, fields};
-use crate::net::faults::{Effect, Fault};
+use crate::invalid::Invalid;
+use crate::net::faults::{Effect, Fault, Faults};
 use crate::setting::Setting;
 
 #[derive(Serialize, Deserialize)]
@@ -30,37 +31,33 @@ enum EffectName {
     Truncate,
 }
 
-pub(super) async fn route(call: &Call, method: &str, path: &[&str]) -> Result<Reply, Failure> {
+pub(super) async fn list_records(call: &Call) -> Result<Reply, Failure> {
     let context = &call.backend.context;
-    let faults = || {
-        context
-            .service
-            .faults()
-            .map_err(|_| format!("faults are off; start with {}", Setting::Faults))
-    };
-    match (method, path) {
-        ("GET", ["records"]) => {
-            let (snapshot, top) =
-                (context.store.snapshot(), fields::name(call.parameter("zone").unwrap_or("."))?);
-            let list = move || snapshot.list(&top).map(|records| json!(records));
-            Ok(Reply::Json(context.tasks.blocking(list).await?))
-        }
-        ("GET", ["faults"]) => {
-            Ok(Reply::Json(json!(Vec::from_iter(faults()?.list().into_iter().map(form)))))
-        }
-        ("POST", ["faults"]) => {
-            let form = serde_json::from_slice(&call.body)
-                .map_err(|why| format!("that is no fault: {why}"))?;
-            faults()?.inject(fault(form)?).map_err(|why| why.to_string())?;
-            Ok(Reply::NoContent)
-        }
-        ("DELETE", ["faults"]) => {
-            faults()?.clear();
-            Ok(Reply::NoContent)
-        }
-        (_, ["records" | "faults"]) => Err(Failure::WRONG_METHOD),
-        _ => Err(Failure::NOT_FOUND),
-    }
+    let (snapshot, top) =
+        (context.store.snapshot(), fields::name(call.parameter("zone").unwrap_or("."))?);
+    let list = move || snapshot.list(&top).map(|records| json!(records));
+    Ok(Reply::Json(context.tasks.blocking(list).await?))
+}
+
+pub(super) fn list_faults(call: &Call) -> Result<Reply, Failure> {
+    Ok(Reply::Json(json!(Vec::from_iter(faults(call)?.list().into_iter().map(form)))))
+}
+
+pub(super) fn add_fault(call: &Call) -> Result<Reply, Failure> {
+    let form =
+        serde_json::from_slice(&call.body).map_err(|why| format!("that is no fault: {why}"))?;
+    faults(call)?.inject(fault(form)?).map_err(|why| why.to_string())?;
+    Ok(Reply::NoContent)
+}
+
+pub(super) fn clear_faults(call: &Call) -> Result<Reply, Failure> {
+    faults(call)?.clear();
+    Ok(Reply::NoContent)
+}
+
+fn faults(call: &Call) -> Result<&Faults, Invalid> {
+    let faults = call.backend.context.service.faults();
+    faults.map_err(|_| invalid!("faults are off; start with {}", Setting::Faults))
 }
 
 /// PowerDNS's `cache/flush`, which here covers the names below the domain too.
@@ -70,7 +67,7 @@ pub(super) fn flush_cache(call: &Call) -> Result<Reply, Failure> {
     Ok(Reply::Json(json!({ "count": count, "result": "Flushed cache." })))
 }
 
-fn fault(FaultForm { name, r#type, effect, delay_ms, count }: FaultForm) -> Result<Fault, String> {
+fn fault(FaultForm { name, r#type, effect, delay_ms, count }: FaultForm) -> Result<Fault, Invalid> {
     let effect = match (effect, delay_ms) {
         (EffectName::Delay, Some(delay)) => Effect::Delay(Duration::from_millis(delay)),
         (EffectName::Delay, None) | (_, Some(_)) => {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::reply::{Failure, Reply};
 use super::{Call, fields, zone_view};
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::sources::written::OpenZone;
 use crate::storage::metadata::{self, NSEC3, NSEC3_NARROW};
 
@@ -12,14 +13,14 @@ fn shown(kind: &str, values: &[String]) -> Value {
     json!({ "kind": kind, "metadata": values, "type": "Metadata" })
 }
 
-fn values(body: &Value) -> Result<Vec<String>, String> {
+fn values(body: &Value) -> Result<Vec<String>, Invalid> {
     fields::required("metadata", fields::texts(body, "metadata")?)
 }
 
 /// These follow the zone's own fields.
-fn check_writable(kind: &str) -> Result<(), String> {
+fn check_writable(kind: &str) -> Result<(), Invalid> {
     match kind {
-        NSEC3 | NSEC3_NARROW => Err(format!("{kind} is read-only; set the zone's \"nsec3param\"")),
+        NSEC3 | NSEC3_NARROW => Err(invalid!("{kind} is read-only; set the zone's \"nsec3param\"")),
         _ => Ok(()),
     }
 }

@@ -4,11 +4,11 @@
 mod body;
 mod checks;
 mod cryptokeys;
-mod description;
 mod extensions;
 mod fields;
 mod metadata;
 mod reply;
+mod routes;
 mod rrsets;
 mod search;
 mod server;
@@ -29,18 +29,19 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{ConnectInfo, Query, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
 use serde_json::{Value, json};
+use tower::ServiceExt;
 
-use self::reply::{Failure, Reply};
+use self::reply::Failure;
 use crate::dns::name::Name;
 use crate::feed::context::Context;
 use crate::setting::Setting;
 use crate::sources::secondary::Followers;
 use crate::sources::written::Service;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 use crate::transfer::notify::Notifier;
 
 const SERVER: &str = "/api/v1/servers/localhost";
@@ -81,8 +82,9 @@ impl Backend {
 
 /// They answer 503 while there is no backend.
 pub fn routes(backend: Arc<ArcSwapOption<Backend>>) -> Router {
+    let routes = routes::all();
     under_api(any(async move |request| match backend.load_full() {
-        Some(backend) => respond(backend, request).await,
+        Some(backend) => respond(backend, routes, request).await,
         None => (StatusCode::SERVICE_UNAVAILABLE, "starting or stopped\n").into_response(),
     }))
 }
@@ -102,10 +104,13 @@ fn under_api(handler: MethodRouter) -> Router {
 }
 
 /// A request whose key was right.
+#[derive(Clone)]
 struct Call {
     service: Arc<Service>,
     backend: Arc<Backend>,
+    /// Those of the query.
     parameters: HashMap<String, String>,
+    segments: HashMap<String, String>,
     body: Bytes,
     accepts_json: bool,
 }
@@ -120,50 +125,64 @@ impl Call {
         self.parameters.get(key).map(String::as_str)
     }
 
+    /// The part of the path that its route calls so.
+    fn segment(&self, key: &str) -> &str {
+        self.segments.get(key).map_or("", String::as_str)
+    }
+
+    /// The zone or key that the path names.
+    fn name(&self) -> Result<Name, Failure> {
+        from_id(self.segment("id")).ok_or(Failure::NOT_FOUND)
+    }
+
     /// The body without `rrsets`.
     fn json(&self) -> Result<Value, Failure> {
         Ok(self.body()?.fields)
     }
 }
 
-async fn respond(backend: Arc<Backend>, request: Request) -> Response {
+/// Admits a request, and hands it to its route.
+async fn respond(backend: Arc<Backend>, routes: Router, request: Request) -> Response {
     let service = backend.service.clone();
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let accept = head.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let accepts_json = accept.is_some_and(|accept| accept.contains("application/json"));
-    let (method, path) = (head.method.as_str(), head.uri.path());
-    let outcome = async {
+    let (method, path) = (head.method.clone(), Printable(head.uri.path()).to_string());
+    let admit = async {
         check_address(&service, &head)?;
         // A browser asks this before a call, and sends no key with it.
-        if method == "OPTIONS" {
-            let is_route = description::has_path(path);
-            return if is_route { Ok(Reply::Preflight) } else { Err(Failure::NOT_FOUND) };
+        if method != Method::OPTIONS {
+            check_key(&service, &head).await?;
+            let parameters = Query::try_from_uri(&head.uri).map(|it| it.0).unwrap_or_default();
+            let (body, service, segments) =
+                (read_body(body).await?, service.clone(), HashMap::new());
+            head.extensions.insert(Call {
+                service,
+                backend,
+                parameters,
+                segments,
+                body,
+                accepts_json,
+            });
         }
-        check_key(&service, &head).await?;
-        let parameters = Query::try_from_uri(&head.uri).map(|query| query.0).unwrap_or_default();
-        let body = read_body(body).await?;
-        route(
-            &Call { service: service.clone(), backend, parameters, body, accepts_json },
-            method,
-            path,
-        )
-        .await
+        // PowerDNS passes over doubled and final slashes.
+        let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
+        let plain: String = segments.flat_map(|segment| ["/", segment]).collect();
+        head.uri = plain.parse().map_err(|_| Failure::NOT_FOUND)?;
+        let Ok(response) = routes.oneshot(Request::from_parts(head, Body::empty())).await;
+        response.extensions().get::<Failure>().cloned().map_or(Ok(response), Err)
     };
-    let response = match outcome.await {
-        Ok(reply) => {
-            if !matches!(method, "GET" | "OPTIONS") {
-                tracing::info!("API: {method} {}", Printable(path));
+    let response = match admit.await {
+        Ok(response) => {
+            if !method.is_safe() {
+                tracing::info!("API: {method} {path}");
             }
-            reply.into_response()
+            response
         }
         Err(failure) => {
             // Some clients ignore the status, so this may be all that their users see.
             if failure.status == StatusCode::UNPROCESSABLE_ENTITY {
-                tracing::warn!(
-                    "API: {method} {}: {}",
-                    Printable(path),
-                    Printable(&failure.message)
-                );
+                tracing::warn!("API: {method} {path}: {}", Printable(&failure.message));
             }
             failure.into_response(accepts_json)
         }
@@ -205,80 +224,6 @@ async fn read_body(body: Body) -> Result<Bytes, Failure> {
     }
 }
 
-async fn route(call: &Call, method: &str, path: &str) -> Result<Reply, Failure> {
-    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-    let fixed = match segments[..] {
-        ["api"] => json!([{ "url": "/api/v1", "version": 1 }]),
-        ["api", "docs"] => description::document(),
-        ["api", "v1"] => json!([{ "server_url": "/api/v1/servers{/server}", "api_features": [] }]),
-        ["api", "v1", "servers"] => json!([server::summary()]),
-        ["api", "v1", "servers", "localhost"] => server::summary(),
-        ["api", "v1", "servers", "localhost", "config"] => server::settings(&call.backend),
-        ["api", "v1", "servers", "localhost", "statistics"] => statistics::list(call)?,
-        ["api", "v1", "servers", "localhost", "autoprimaries"] if method == "GET" => json!([]),
-        ["api", "v1", "servers", "localhost", "cache", "flush"] if method == "PUT" => {
-            return extensions::flush_cache(call);
-        }
-        ["api", "zonelet", ref rest @ ..] => return extensions::route(call, method, rest).await,
-        ["api", "v1", "servers", "localhost", ref rest @ ..] => {
-            return route_in_server(call, method, rest).await;
-        }
-        _ => return Err(Failure::NOT_FOUND),
-    };
-    if method == "GET" { Ok(Reply::Json(fixed)) } else { Err(Failure::WRONG_METHOD) }
-}
-
-async fn route_in_server(call: &Call, method: &str, path: &[&str]) -> Result<Reply, Failure> {
-    // Until then, a zone that is missing may only be late.
-    if !call.service.storage.has_loaded() {
-        let message = "the written records are still loading; try again";
-        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
-    }
-    match (method, path) {
-        ("GET", ["zones"]) => zone_view::list(call).await,
-        ("POST", ["zones"]) => zones::create(call).await,
-        (_, ["zones", id, rest @ ..]) => route_in_zone(call, method, from_id(id)?, rest).await,
-        ("GET", ["search-data"]) => search::search(call).await,
-        ("GET", ["tsigkeys"]) => tsig_keys::list(call).await,
-        ("POST", ["tsigkeys"]) => tsig_keys::create(call).await,
-        ("GET", ["tsigkeys", id]) => tsig_keys::get(call, from_id(id)?).await,
-        ("PUT", ["tsigkeys", id]) => tsig_keys::replace(call, from_id(id)?).await,
-        ("DELETE", ["tsigkeys", id]) => tsig_keys::delete(call, from_id(id)?).await,
-        (_, ["autoprimaries", ..]) => Err(unsupported("autoprimaries are").into()),
-        (_, ["zones" | "tsigkeys" | "search-data"] | ["tsigkeys", _]) => Err(Failure::WRONG_METHOD),
-        _ => Err(Failure::NOT_FOUND),
-    }
-}
-
-async fn route_in_zone(
-    call: &Call,
-    method: &str,
-    apex: Name,
-    path: &[&str],
-) -> Result<Reply, Failure> {
-    match (method, path) {
-        ("GET", []) => zone_view::get(call, apex).await,
-        ("PATCH", []) => zones::patch(call, apex).await,
-        ("PUT", []) => zones::configure(call, apex).await,
-        ("DELETE", []) => zones::delete(call, apex).await,
-        ("GET", ["export"]) => zone_view::export(call, apex).await,
-        ("PUT", ["notify"]) => zones::notify(call, apex).await,
-        ("PUT", ["axfr-retrieve"]) => zones::retrieve(call, apex).await,
-        ("PUT", ["rectify"]) => zones::rectify(call, apex).await,
-        ("GET", ["metadata"]) => metadata::list(call, apex).await,
-        ("POST", ["metadata"]) => metadata::add(call, apex).await,
-        ("GET", ["metadata", kind]) => metadata::get(call, apex, kind).await,
-        ("PUT", ["metadata", kind]) => metadata::replace(call, apex, kind).await,
-        ("DELETE", ["metadata", kind]) => metadata::delete(call, apex, kind).await,
-        (_, ["cryptokeys", rest @ ..]) => cryptokeys::route(call, method, apex, rest).await,
-        (
-            _,
-            [] | ["export" | "notify" | "axfr-retrieve" | "rectify" | "metadata"] | ["metadata", _],
-        ) => Err(Failure::WRONG_METHOD),
-        _ => Err(Failure::NOT_FOUND),
-    }
-}
-
 /// `subject` ends in "is" or "are".
 fn unsupported(subject: &str) -> String {
     format!("{subject} not supported by zonelet")
@@ -296,19 +241,13 @@ pub fn to_id(name: &Name) -> String {
     name.to_string().bytes().map(escape).collect()
 }
 
-fn from_id(id: &str) -> Result<Name, Failure> {
-    // Clients may percent-encode the id, its = signs included.
-    let text = unescape(id, '%').and_then(|id| unescape(&id, '='));
-    text.and_then(|text| text.parse().ok()).ok_or(Failure::NOT_FOUND)
-}
-
-fn unescape(text: &str, sign: char) -> Option<String> {
-    let mut parts = text.split(sign);
+fn from_id(id: &str) -> Option<Name> {
+    let mut parts = id.split('=');
     let mut plain = parts.next()?.to_owned();
     for part in parts {
         let (digits, rest) = part.split_at_checked(2)?;
         plain.push(u8::from_str_radix(digits, 16).ok()?.into());
         plain.push_str(rest);
     }
-    Some(plain)
+    plain.parse().ok()
 }

@@ -5,6 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use crate::invalid::Invalid;
 use crate::sources::written::Refusal;
 use crate::storage::StorageError;
 use crate::storage::unsound::UnsoundSet;
@@ -43,6 +44,7 @@ impl IntoResponse for Reply {
     }
 }
 
+#[derive(Clone)]
 pub struct Failure {
     pub status: StatusCode,
     /// Empty if the status says it all.
@@ -82,6 +84,12 @@ impl Failure {
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(why: Invalid) -> Self {
+        why.to_string().into()
     }
 }
 

@@ -10,6 +10,7 @@ use super::{checks, fields};
 use crate::dns::name::Name;
 use crate::dns::rdata::MAX_TTL;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::powerdns::new_sets::NewSets;
 use crate::storage::content;
 use crate::storage::edit::Edit;
@@ -41,7 +42,7 @@ pub struct Change {
 }
 
 /// Reads the body of a PATCH.
-pub fn read_changes(body: &Body<'_>) -> Result<Vec<Change>, String> {
+pub fn read_changes(body: &Body<'_>) -> Result<Vec<Change>, Invalid> {
     let (mut changes, mut counts) = (Vec::new(), HashMap::new());
     for entry in fields::required("rrsets", body.rrsets()?)? {
         let entry = &entry?;
@@ -57,9 +58,9 @@ pub fn read_changes(body: &Body<'_>) -> Result<Vec<Change>, String> {
         let count = counts.entry((name.clone(), *rtype, *changetype)).or_insert(0);
         *count += 1;
         if *count > 1 && matches!(changetype, ChangeType::Replace | ChangeType::Delete) {
-            return Err(format!("{name} {rtype} has two {changetype} entries"));
+            return Err(invalid!("{name} {rtype} has two {changetype} entries"));
         } else if *count > MAX_EDITS_OF_A_SET {
-            return Err(format!(
+            return Err(invalid!(
                 "{name} {rtype} has over {MAX_EDITS_OF_A_SET} {changetype} entries; give their records in one"
             ));
         }
@@ -70,7 +71,7 @@ pub fn read_changes(body: &Body<'_>) -> Result<Vec<Change>, String> {
 
 impl Change {
     /// `None` for LUA records, of which there is never anything to delete.
-    fn deletion(entry: &Value) -> Result<Option<Self>, String> {
+    fn deletion(entry: &Value) -> Result<Option<Self>, Invalid> {
         let name = fields::absolute_name(fields::text(entry, "name")?)?;
         let rtype = fields::text(entry, "type")?.to_ascii_uppercase();
         if rtype == "LUA" {
@@ -80,7 +81,7 @@ impl Change {
         Ok(Some(Self { name, rtype, changetype, ttl: None, records: None, comments: None }))
     }
 
-    fn read(entry: &Value, changetype: ChangeType) -> Result<Self, String> {
+    fn read(entry: &Value, changetype: ChangeType) -> Result<Self, Invalid> {
         let name = fields::absolute_name(fields::text(entry, "name")?)?;
         let rtype = content::parse_type(fields::text(entry, "type")?)?;
         let read = || {
@@ -141,7 +142,7 @@ impl Change {
     }
 }
 
-fn read_record(rtype: RecordType, entry: &Value) -> Result<Record, String> {
+fn read_record(rtype: RecordType, entry: &Value) -> Result<Record, Invalid> {
     let text = fields::text(entry, "content")?;
     let value = content::parse_strictly(rtype, text).map_err(|why| format!("{text:?}: {why}"))?;
     let disabled = fields::flag(entry, "disabled")?.unwrap_or(false);
@@ -151,7 +152,7 @@ fn read_record(rtype: RecordType, entry: &Value) -> Result<Record, String> {
     })
 }
 
-fn read_comment(entry: &Value) -> Result<Comment, String> {
+fn read_comment(entry: &Value) -> Result<Comment, Invalid> {
     let modified_at = fields::number(entry, "modified_at", u32::MAX)?;
     Ok(Comment {
         content: fields::text(entry, "content")?.to_owned(),
@@ -161,7 +162,7 @@ fn read_comment(entry: &Value) -> Result<Comment, String> {
 }
 
 /// The `rrsets` that make up a whole zone, if there are any. They need no `changetype`.
-pub fn read_all(body: &Body<'_>) -> Result<Option<NewSets>, String> {
+pub fn read_all(body: &Body<'_>) -> Result<Option<NewSets>, Invalid> {
     let Some(entries) = body.rrsets()? else { return Ok(None) };
     let mut sets = NewSets::default();
     for entry in entries {

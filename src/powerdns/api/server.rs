@@ -8,6 +8,10 @@ use crate::text::values::Network;
 /// The release of PowerDNS whose API this is closest to. Clients choose their ways by it.
 pub const VERSION: &str = "4.9.12";
 
+pub fn versions() -> Value {
+    json!([{ "server_url": "/api/v1/servers{/server}", "api_features": [] }])
+}
+
 pub fn summary() -> Value {
     json!({
         "id": "localhost",

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::Call;
 use crate::authority::answer::Transport;
 use crate::dns::wire::Rcode;
+use crate::invalid::Invalid;
 use crate::net::queries;
 
-pub fn list(call: &Call) -> Result<Value, String> {
+pub fn list(call: &Call) -> Result<Value, Invalid> {
     let dns = &call.backend.context.service;
     let totals = dns.totals();
     let replies = || totals.replies.iter().copied();
@@ -52,7 +53,7 @@ pub fn list(call: &Call) -> Result<Value, String> {
     if let Some(wanted) = call.parameter("statistic") {
         items.retain(|item| item["name"] == wanted);
         if items.is_empty() {
-            return Err(format!("there is no statistic named {wanted:?}"));
+            return Err(invalid!("there is no statistic named {wanted:?}"));
         }
     }
     Ok(items.into())

@@ -9,6 +9,7 @@ use super::reply::{Failure, Reply};
 use super::{Call, fields, to_id};
 use crate::dns::name::Name;
 use crate::dns::tsig::{Algorithm, Key};
+use crate::invalid::Invalid;
 use crate::storage::Scope;
 use crate::storage::model::Written;
 
@@ -26,9 +27,9 @@ fn is_from_file(call: &Call, name: &Name) -> bool {
     call.service.keyring.load().tsig.contains_key(name)
 }
 
-fn check_writable(call: &Call, name: &Name) -> Result<(), String> {
+fn check_writable(call: &Call, name: &Name) -> Result<(), Invalid> {
     if is_from_file(call, name) {
-        return Err(format!("the key {} comes from a key file and is read-only", name.host()));
+        return Err(invalid!("the key {} comes from a key file and is read-only", name.host()));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::reply::Failure;
 use super::{Call, fields, from_id, unsupported};
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::storage::model::{Header, Kind};
 use crate::storage::{Scope, metadata};
@@ -62,11 +63,11 @@ impl ZoneSettings {
         Ok(Self { kind, primaries, account, metadata })
     }
 
-    pub fn apply(&self, header: &mut Header) -> Result<(), String> {
+    pub fn apply(&self, header: &mut Header) -> Result<(), Invalid> {
         let (kind, following) = (self.kind.unwrap_or(header.kind), &mut header.following);
         let primaries = self.primaries.clone().unwrap_or(following.primaries.clone());
         if following.is_configured && (kind, &primaries) != (header.kind, &following.primaries) {
-            return Err(format!("the zone's kind and masters are set by {}", Setting::Secondary));
+            return Err(invalid!("the zone's kind and masters are set by {}", Setting::Secondary));
         } else if kind == Kind::Slave && !header.own_zone {
             return Err("a zone in zonelet's config cannot become a secondary zone".into());
         } else if kind != header.kind {
@@ -82,9 +83,9 @@ impl ZoneSettings {
     }
 }
 
-fn read_primaries(texts: &[String]) -> Result<Vec<SocketAddr>, String> {
+fn read_primaries(texts: &[String]) -> Result<Vec<SocketAddr>, Invalid> {
     if texts.len() > MAX_PRIMARIES {
-        return Err(format!("\"masters\" is limited to {MAX_PRIMARIES} addresses"));
+        return Err(invalid!("\"masters\" is limited to {MAX_PRIMARIES} addresses"));
     }
     texts.iter().map(|text| parse_server(text, 53)).collect()
 }
@@ -100,12 +101,13 @@ fn is_set(value: &Value) -> bool {
 }
 
 async fn known_keys(call: &Call, ids: &[String]) -> Result<Vec<String>, Failure> {
-    let find = |id: &String| call.service.key(&from_id(id).ok()?, &call.service.storage.served());
+    let find = |id: &String| call.service.key(&from_id(id)?, &call.service.storage.served());
     if ids.iter().any(|id| find(id).is_none()) {
         // It may be new on another replica. Without rights on the Secret, it is just unknown.
         _ = call.service.storage.latest(Some(Scope::Keys)).await;
     }
-    let name =
-        |id| find(id).map(|key| key.name.to_string()).ok_or(format!("no TSIG key is named {id:?}"));
-    Ok(ids.iter().map(name).collect::<Result<_, String>>()?)
+    let name = |id| {
+        find(id).map(|key| key.name.to_string()).ok_or(invalid!("no TSIG key is named {id:?}"))
+    };
+    Ok(ids.iter().map(name).collect::<Result<_, Invalid>>()?)
 }

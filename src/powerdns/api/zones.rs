@@ -13,12 +13,13 @@ use super::{Call, checks, fields};
 use crate::dns::name::Name;
 use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::powerdns::new_sets::NewSets;
 use crate::sources::written::OpenZone;
 use crate::storage::edit::Edit;
 use crate::storage::model::{Kind, Origin, Record, Written, WrittenZone};
 use crate::storage::{Scope, content, metadata};
-use crate::text::diagnostic::one_line;
+use crate::text::problem::one_line;
 use crate::zonefile;
 
 /// PowerDNS's defaults, which clients have come to expect.
@@ -78,7 +79,7 @@ fn put_all(edit: &mut Edit<'_>, sets: &NewSets) -> Result<(), Failure> {
 }
 
 /// The records that a new zone starts with.
-fn first_sets(apex: &Name, whole: &Body<'_>, is_secondary: bool) -> Result<NewSets, String> {
+fn first_sets(apex: &Name, whole: &Body<'_>, is_secondary: bool) -> Result<NewSets, Invalid> {
     let (mut sets, body) = (rrsets::read_all(whole)?.unwrap_or_default(), &whole.fields);
     if let Some(text) = fields::optional_text(body, "zone")?.filter(|text| !text.is_empty()) {
         if !sets.0.is_empty() {
@@ -118,7 +119,7 @@ pub async fn patch(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let patch = move |open: &mut OpenZone<'_>| {
         let old = open.zone.serial();
         open.edit(|edit| {
-            let changes = changes.as_ref().map_err(String::clone)?;
+            let changes = changes.as_ref().map_err(Clone::clone)?;
             changes.iter().try_for_each(|change| change.apply(edit))
         })?;
         step_serial(open.zone);

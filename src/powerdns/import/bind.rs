@@ -8,9 +8,10 @@ use crate::access::bind_syntax::{self, Statement};
 use crate::authority::store::Table;
 use crate::dns::name::{Name, Text};
 use crate::dns::rdata;
+use crate::invalid::Invalid;
 use crate::storage::metadata::ALSO_NOTIFY;
 use crate::storage::model::Kind;
-use crate::text::diagnostic::{Diagnostic, one_line};
+use crate::text::problem::{Problem, one_line};
 use crate::{text, zonefile};
 
 /// Counts every file, so that it also ends a loop of includes.
@@ -18,7 +19,7 @@ const MAX_INCLUDES: usize = 10_000;
 const MAX_DEPTH: usize = 8;
 const READ_IN_ZONE: [&str; 5] = ["type", "file", "also-notify", "masters", "primaries"];
 
-pub fn read(path: &Path, installation: &mut Installation) -> Result<(), Diagnostic> {
+pub fn read(path: &Path, installation: &mut Installation) -> Result<(), Problem> {
     let directory = path.parent().map(Path::to_owned).unwrap_or_default();
     let mut reader = Reader { installation, directory, also_notify: Vec::new(), includes: 0 };
     reader.file(path, &bind_syntax::read(path)?, 0)
@@ -33,12 +34,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn file(
-        &mut self,
-        path: &Path,
-        statements: &[Statement],
-        depth: usize,
-    ) -> Result<(), Diagnostic> {
+    fn file(&mut self, path: &Path, statements: &[Statement], depth: usize) -> Result<(), Problem> {
         let beside = |name: &str| path.parent().unwrap_or(path).join(name);
         for statement in statements {
             match statement.value() {
@@ -46,7 +42,7 @@ impl Reader<'_> {
                     self.includes += 1;
                     if depth == MAX_DEPTH || self.includes > MAX_INCLUDES {
                         let why = "there are too many includes; does a file include itself?";
-                        return Err(Diagnostic::error(path.display(), why).at_line(statement.line));
+                        return Err(Problem::error(path.display(), why).at_line(statement.line));
                     }
                     let included = beside(name);
                     match bind_syntax::read(&included) {
@@ -87,13 +83,13 @@ impl Reader<'_> {
         self.installation.leave_out(what, "it is not translated");
     }
 
-    fn zone(&mut self, name: &str, statement: &Statement) -> Result<(), String> {
+    fn zone(&mut self, name: &str, statement: &Statement) -> Result<(), Invalid> {
         let apex = self.installation.new_apex(name)?;
         let value = |keyword| statement.find(keyword).and_then(Statement::value);
         let kind = value("type").unwrap_or("native");
         match Kind::parse(kind)? {
             Kind::Native if !kind.eq_ignore_ascii_case("native") => {
-                return Err(format!("zones of type {kind} are not authoritative"));
+                return Err(invalid!("zones of type {kind} are not authoritative"));
             }
             // Its file is only a copy, which is fetched again.
             Kind::Slave => {
@@ -111,17 +107,17 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn zone_file(&mut self, apex: &Name, file: Option<&str>) -> Result<(), String> {
+    fn zone_file(&mut self, apex: &Name, file: Option<&str>) -> Result<(), Invalid> {
         let path = self.directory.join(file.ok_or("it names no file")?);
         let text = text::file::read(&path, zonefile::MAX_ZONE_TEXT)
             .map_err(|why| format!("{} cannot be read: {why}", path.display()))?;
         let mut files_read = 0;
         let loaded = zonefile::load_observed(&path, Some(apex), &mut |_| files_read += 1);
-        let notes = loaded.diagnostics.iter().map(one_line);
+        let notes = loaded.problems.iter().map(one_line);
         self.installation.left_out.extend(notes);
         let file = match loaded.table {
             Some(table) if table.apex() != apex => {
-                return Err(format!("its file has the SOA of {}", table.apex()));
+                return Err(invalid!("its file has the SOA of {}", table.apex()));
             }
             // Includes would point nowhere from the new place.
             Some(table) if files_read > 1 => ZoneFile { text: flattened(&table), is_sound: true },

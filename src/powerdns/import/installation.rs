@@ -9,6 +9,7 @@ use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::tsig;
+use crate::invalid::Invalid;
 use crate::powerdns::new_sets::NewSets;
 use crate::storage::content;
 use crate::storage::edit::Edit;
@@ -83,7 +84,7 @@ impl Installation {
     }
 
     /// Reads the name of a zone that no earlier backend has supplied.
-    pub fn new_apex(&self, name: &str) -> Result<Name, String> {
+    pub fn new_apex(&self, name: &str) -> Result<Name, Invalid> {
         let apex = read_name(if name.is_empty() { "." } else { name })?;
         if self.files.contains_key(&apex) || self.state.zones.contains_key(&apex) {
             return Err("it is defined twice, and the first is taken".into());
@@ -189,7 +190,7 @@ impl Installation {
 
 impl RawKey {
     /// It keeps its id, which clients such as Terraform remember.
-    fn read(&self) -> Result<SigningKey, String> {
+    fn read(&self) -> Result<SigningKey, Invalid> {
         let numbers = u32::try_from(self.id).ok().zip(u16::try_from(self.flags).ok());
         let (id, flags) = numbers.ok_or("its id or flags are out of range")?;
         let Self { is_active, is_published, .. } = *self;
@@ -204,7 +205,7 @@ impl RawKey {
 }
 
 impl RawRecord {
-    fn read(&self, kind: Kind) -> Result<(Name, RecordType, u32, Record), String> {
+    fn read(&self, kind: Kind) -> Result<(Name, RecordType, u32, Record), Invalid> {
         let name = read_name(if self.name.is_empty() { "." } else { &self.name })?;
         // A copy holds whatever its primary does, signatures too.
         let rtype = if kind == Kind::Slave {

@@ -9,6 +9,7 @@ use super::installation::{Installation, RawRecord};
 use crate::authority::synthesis::{Reverse, Synthesis};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::storage::edit::Edit;
 use crate::storage::format::read_name;
 use crate::storage::model::WrittenZone;
@@ -36,7 +37,7 @@ fn add(
     script: &RawRecord,
     zones: &mut BTreeMap<Name, Synthesizing>,
     installation: &mut Installation,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     let unknown = "only wildcards with createForward() or createReverse() are translated";
     let name = read_name(&script.name)?;
     let parent = name.parent().filter(|_| name.is_wildcard()).ok_or(unknown)?;

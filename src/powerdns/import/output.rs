@@ -15,7 +15,7 @@ use crate::dns::name::Name;
 use crate::powerdns::api::to_id;
 use crate::storage::layers::Stack;
 use crate::storage::{self, format};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// Writes everything, and returns the report for the user.
 pub fn write(
@@ -80,7 +80,7 @@ fn objects(installation: &mut Installation) -> serde_json::Result<String> {
             Ok(plan) => items.extend(plan.new_chunks.into_iter().chain([plan.head])),
             Err(why) => {
                 installation.state.zones.remove(&apex);
-                installation.left_out.push(why);
+                installation.left_out.push(why.to_string());
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::text;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -25,7 +25,7 @@ struct Entry {
 
 impl Settings {
     /// Reads `pdns.conf`, and then the files in its `include-dir`.
-    pub fn read(path: &Path, left_out: &mut Vec<String>) -> Result<Self, Diagnostic> {
+    pub fn read(path: &Path, left_out: &mut Vec<String>) -> Result<Self, Problem> {
         let folder = path.parent().map(Path::to_owned).unwrap_or_default();
         let mut settings = Self { folder, ..Self::default() };
         settings.add_file(path)?;
@@ -51,12 +51,12 @@ impl Settings {
         Self { entries: pairs.map(|(key, value)| (key, entry(value))).collect(), ..Self::default() }
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
+    fn add_file(&mut self, path: &Path) -> Result<(), Problem> {
         let text = text::file::read_to_string(path, MAX_FILE)
-            .map_err(|why| Diagnostic::error(path.display(), format!("cannot be read: {why}")))?;
+            .map_err(|why| Problem::error(path.display(), format!("cannot be read: {why}")))?;
         if text.starts_with("SQLite format") {
             let why = "this is a database; name pdns.conf, and give this file with --database";
-            return Err(Diagnostic::error(path.display(), why));
+            return Err(Problem::error(path.display(), why));
         }
         let text = text.replace("\r\n", "\n");
         let mut lines = (1..).zip(text.split(['\n', '\r']));
@@ -78,7 +78,7 @@ impl Settings {
             {
                 // The line is not quoted, as it may hold a password.
                 let why = "this is not a PowerDNS setting; expected key=value";
-                return Err(Diagnostic::error(path.display(), why).at_line(number));
+                return Err(Problem::error(path.display(), why).at_line(number));
             }
             let entry = self.entries.entry(key).or_default();
             entry.place = format!("{}:{number}", path.display());

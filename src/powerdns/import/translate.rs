@@ -11,6 +11,7 @@ use super::installation::Installation;
 use super::lua::{self, Synthesizing};
 use super::pdns_conf::Settings;
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::storage::metadata::{ALLOW_UPDATE_FROM, SERIAL_EDIT, UPDATE_KEYS};
 use crate::storage::model::{Kind, Written, WrittenZone};
 use crate::text::values::{parse_network, parse_server};
@@ -101,7 +102,7 @@ impl Reader<'_> {
         &mut self,
         key: &str,
         default: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
+        parse: impl Fn(&str) -> Result<T, Invalid>,
     ) -> Vec<T> {
         let items = self.settings.list(key, default);
         items

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::claims::LostClaim;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// An answer, and how it came about.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -52,13 +52,15 @@ pub struct Step {
 
 impl Explanation {
     /// The response code that a client gets.
-    pub(crate) fn final_code(&self) -> &str {
+    #[doc(hidden)]
+    pub fn final_code(&self) -> &str {
         self.upstream_code.as_ref().unwrap_or(&self.code)
     }
 
     /// The type and value of each record in the answer.
     #[cfg(feature = "cli")]
-    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+    #[doc(hidden)]
+    pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
         self.answer.iter().filter_map(|line| line.split_once(" IN ")?.1.split_once(' '))
     }
 }

@@ -6,8 +6,9 @@ use crate::authority::store::{Decision, Outcome, OwnerKind, Rule, Snapshot};
 use crate::authority::synthesis::{Form, Spelling, Synthesis};
 use crate::dns::name::{self, Name, redirected};
 use crate::feed::context::Context;
-use crate::feed::health::{Problem, SourceState, SourceStatus};
+use crate::feed::health::{SourceState, SourceStatus};
 use crate::setting::Setting;
+use crate::text::problem::{Problem, Subject};
 
 /// How many hints of one sort are given.
 const MAX_ALIKE: usize = 3;
@@ -18,21 +19,21 @@ pub(super) fn unread_zone_files(sources: &[SourceStatus], snapshot: &Snapshot) -
     let mut seen = BTreeSet::from_iter(served);
     let of_zones =
         sources.iter().filter(|source| source.name.starts_with(SourceStatus::ZONE_FILES));
-    let unread = of_zones.flat_map(errors).filter(|error| seen.insert(&error.file));
-    unread.take(MAX_ALIKE).map(|error| error.text.clone()).collect()
+    let unread = of_zones.flat_map(errors).filter(|(file, _)| seen.insert(file));
+    unread.take(MAX_ALIKE).map(|(_, error)| error.to_string()).collect()
 }
 
 /// Why the answer that a claim gives may be out of date.
 pub(super) fn stale(sources: &[SourceStatus], used: &Decision) -> Option<String> {
     let Decision { owner, location, .. } = used;
-    let is_its_file = |error: &&Problem| match owner.kind {
-        OwnerKind::ZoneFile => error.file == owner.name,
-        _ => location.as_ref().is_some_and(|it| it.starts_with(&format!("{}:", error.file))),
+    let is_its_file = |(file, _): &(&String, &Problem)| match owner.kind {
+        OwnerKind::ZoneFile => **file == owner.name,
+        _ => location.as_ref().is_some_and(|it| it.starts_with(&format!("{file}:"))),
     };
     // A hosts file loses only its bad lines.
     let error = sources.iter().flat_map(errors).find(is_its_file);
-    if let Some(error) = error.filter(|_| owner.kind != OwnerKind::HostsFile) {
-        return Some(format!("this is from the file's last good version: {}", error.text));
+    if let Some((_, error)) = error.filter(|_| owner.kind != OwnerKind::HostsFile) {
+        return Some(format!("this is from the file's last good version: {error}"));
     }
     let feeds_it = |source: &&SourceStatus| match (owner.kind, &source.watches) {
         (OwnerKind::Object(kind), Some((watched, namespace))) => {
@@ -49,8 +50,12 @@ fn failing(sources: &[SourceStatus]) -> impl Iterator<Item = &SourceStatus> {
     sources.iter().filter(|source| source.state == SourceState::Failing)
 }
 
-fn errors(source: &SourceStatus) -> impl Iterator<Item = &Problem> {
-    source.problems.iter().filter(|problem| problem.is_error)
+/// Each with the file that was being read.
+fn errors(source: &SourceStatus) -> impl Iterator<Item = (&String, &Problem)> {
+    source.problems.iter().filter_map(|(read, problem)| match read {
+        Subject::File(file) if problem.is_error() => Some((file, problem)),
+        _ => None,
+    })
 }
 
 /// Stored names that one slip of the hand turns into this one.

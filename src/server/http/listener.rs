@@ -1,7 +1,9 @@
 //! Serves HTTP/1 with a cap on connections and a deadline for headers, which `axum::serve` lacks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use axum::Router;
 use axum::extract::ConnectInfo;
 use hyper::server::conn::http1;
@@ -17,14 +19,14 @@ use crate::tasks::Tasks;
 const HEADER_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_HEADERS: usize = 64 << 10;
 
-pub(super) async fn serve(listener: TcpListener, router: Router, tasks: Tasks) {
+pub(super) async fn serve(listener: TcpListener, router: Arc<ArcSwap<Router>>, tasks: Tasks) {
     let connections = Connections::new(descriptors::budget().http_connections, &tasks);
     let accepting = connections.accept(listener, |stream, peer, activity| {
-        let routes = TowerToHyperService::new(router.clone());
+        let router = router.clone();
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             activity.touch();
             request.extensions_mut().insert(ConnectInfo(peer));
-            routes.call(request)
+            TowerToHyperService::new(Router::clone(&router.load())).call(request)
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE);

@@ -9,6 +9,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -25,8 +26,10 @@ use crate::dns::question;
 use crate::error::Error;
 use crate::feed::context::Context;
 use crate::feed::parse_name;
+use crate::invalid::Invalid;
 use crate::net;
 use crate::setting::Setting;
+use crate::tasks::Tasks;
 
 /// An HTTP listener with `/healthz`, `/readyz`, `/metrics` and the status page, for
 /// [`Builder::http`](crate::Builder::http).
@@ -71,17 +74,26 @@ impl Http {
         Self { address: address.into(), remote, hosts, recent_queries, routes }
     }
 
-    /// Starts answering, and returns where.
+    /// Starts answering with the routes that `router` has at each request, and returns where.
     pub(super) fn serve(
-        self,
-        monitor: &Arc<Monitor>,
+        &self,
+        router: Arc<ArcSwap<Router>>,
         reuse_port: bool,
+        tasks: &Tasks,
     ) -> Result<SocketAddr, Error> {
-        let hosts = self.hosts.iter().map(|host| parse_name(host)).collect::<Result<_, _>>()?;
-        let access = Arc::new(Access { remote: self.remote, hosts });
         let unbound = |error: io::Error| net::bind_error("HTTP", self.address, &error);
         let listener = net::bind_tcp(self.address, net::Options { reuse_port, only_v6: false })
             .map_err(unbound)?;
+        let address = listener.local_addr()?;
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        tasks.spawn(listener::serve(listener, router, tasks.clone()));
+        info!("HTTP on {address} (status page: http://{}/)", net::reachable(address));
+        Ok(address)
+    }
+
+    pub(super) fn router(&self, monitor: &Arc<Monitor>) -> Result<Router, Error> {
+        let hosts = self.hosts.iter().map(|host| parse_name(host)).collect::<Result<_, _>>()?;
+        let access = Arc::new(Access { remote: self.remote, hosts });
         let context = &monitor.context;
         metrics::register(context);
         let reports = Arc::new(Semaphore::new(2));
@@ -103,14 +115,8 @@ impl Http {
                 "/metrics",
                 get(|State(view): Shared| async move { metrics::render(&view.context) }),
             )
-            .fallback_service(self.routes)
-            .with_state(Arc::new(view));
-
-        let address = listener.local_addr()?;
-        let listener = tokio::net::TcpListener::from_std(listener)?;
-        context.tasks.spawn(listener::serve(listener, router, context.tasks.clone()));
-        info!("HTTP on {address} (status page: http://{}/)", net::reachable(address));
-        Ok(address)
+            .fallback_service(self.routes.clone());
+        Ok(router.with_state(Arc::new(view)))
     }
 }
 
@@ -193,8 +199,8 @@ async fn explain_name(State(view): Shared, Query(question): Query<Question>) -> 
     Json(explanation).into_response()
 }
 
-fn refusal(why: String) -> Response {
-    (StatusCode::BAD_REQUEST, Json(serde_json::json!({ "error": why }))).into_response()
+fn refusal(why: Invalid) -> Response {
+    (StatusCode::BAD_REQUEST, Json(serde_json::json!({ "error": why.to_string() }))).into_response()
 }
 
 /// Makes a report away from the async workers.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use crate::access::Config;
+use crate::access::AccessConfig;
 use crate::access::keys::Keyring;
 use crate::feed::Feed;
 use crate::sources::files::config_files::ConfigFiles;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 pub struct KeyFiles {
-    pub config: Config,
+    pub config: AccessConfig,
     pub keyring: Arc<ArcSwap<Keyring>>,
 }
 
@@ -28,7 +28,7 @@ impl ConfigFiles for KeyFiles {
         self.config.key_files().cloned().collect()
     }
 
-    fn read(&self) -> Result<Keyring, Diagnostic> {
+    fn read(&self) -> Result<Keyring, Problem> {
         Keyring::load(&self.config)
     }
 

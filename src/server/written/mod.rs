@@ -16,7 +16,7 @@ use self::key_files::KeyFiles;
 use self::requests::Handler;
 use crate::access::api_key::ApiKey;
 use crate::access::keys::Keyring;
-use crate::access::{Config, KeyRule, Secondary};
+use crate::access::{AccessConfig, KeyRule, Secondary};
 use crate::authority::store::Subscription;
 use crate::error::{Error, SourceError};
 use crate::feed::context::Context;
@@ -29,6 +29,7 @@ use crate::sources::secondary::{self, Followers};
 use crate::sources::written::metrics::Metrics;
 use crate::sources::written::{Service, first_keys, warnings};
 use crate::storage::{Place, Storage};
+use crate::text::problem::Problem;
 use crate::text::values::{Address, Network};
 use crate::transfer::Transfers;
 use crate::transfer::notify::{self, Notifier};
@@ -40,7 +41,7 @@ const MAX_PRIVILEGED: usize = 128;
 /// them. It also signs any of the server's zones, and transfers them to secondaries.
 #[must_use]
 pub struct WrittenRecords {
-    config: Config,
+    config: AccessConfig,
     place: Place,
     parts: Option<Parts>,
     /// Set while the server runs. The API's router may outlive that.
@@ -61,21 +62,22 @@ struct Parts {
 impl WrittenRecords {
     /// Keeps the records in a folder, which is made if need be.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        Self::new(Config::default(), Place::Folder(folder.into()))
+        Self::new(AccessConfig::default(), Place::Folder(folder.into(), Arc::default()))
     }
 
     /// Keeps the records in ConfigMaps in the client's default namespace, for all replicas.
     #[cfg(feature = "kubernetes")]
     pub fn in_cluster(client: kube::Client) -> Self {
-        Self::new(Config::default(), Place::Cluster(client.into()))
+        Self::new(AccessConfig::default(), Place::Cluster(client.into()))
     }
 
     /// Forgets the records when the server stops.
     pub fn in_memory() -> Self {
-        Self::new(Config::default(), Place::Memory)
+        Self::new(AccessConfig::default(), Place::Memory(Arc::default()))
     }
 
-    pub(crate) fn new(config: Config, place: Place) -> Self {
+    #[doc(hidden)]
+    pub fn new(config: AccessConfig, place: Place) -> Self {
         Self {
             config,
             place,
@@ -173,18 +175,6 @@ impl WrittenRecords {
     pub fn powerdns_api(&self) -> axum::Router {
         if self.config.has_api() { api::routes(self.api.clone()) } else { api::turned_off() }
     }
-
-    /// Loads all that can be checked offline into the store, changing nothing else.
-    #[cfg(feature = "cli")]
-    pub(crate) fn check(&self, feed: &Feed) -> Vec<crate::text::diagnostic::Diagnostic> {
-        let keys = Keyring::load(&self.config);
-        let mut found =
-            keys.map_or_else(|error| vec![error], |it| it.check_references(&self.config));
-        if let Place::Folder(folder) = &self.place {
-            found.extend(crate::storage::inspect(folder, feed).err());
-        }
-        found
-    }
 }
 
 impl Source for WrittenRecords {
@@ -196,14 +186,24 @@ impl Source for WrittenRecords {
         Scope::Anywhere
     }
 
+    fn check(&self, feed: &Feed) -> Vec<Problem> {
+        let keys = Keyring::load(&self.config);
+        let mut found =
+            keys.map_or_else(|error| vec![error], |it| it.check_references(&self.config));
+        if let Place::Folder(folder, _) = &self.place {
+            found.extend(crate::storage::inspect(folder, feed).err());
+        }
+        found
+    }
+
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let config = self.config.clone();
         let keyring = Arc::new(ArcSwap::from_pointee(Keyring::load(&config)?));
-        for diagnostic in keyring.load().check_references(&config) {
-            if diagnostic.is_error() {
-                return Err(diagnostic.into());
+        for problem in keyring.load().check_references(&config) {
+            if problem.is_error() {
+                return Err(problem.into());
             }
-            diagnostic.log();
+            problem.log();
         }
         let metrics = Metrics::register(&mut feed.metrics());
         let _warnings = warnings::of_hidden_records(feed);
@@ -244,10 +244,16 @@ impl Source for WrittenRecords {
         if !service.config.sign.is_empty() {
             feed.spawn(first_keys::keep(service.clone(), feed.health.register(first_keys::NAME)));
         }
-        let transfers = transfers.clone();
-        feed.spawn(async move { transfers.versions.follow_changes().await });
-        feed.spawn(secondary::follow_all(followers.clone(), feed.clone()));
-        feed.spawn(notify::send_notifications(notifier.clone(), feed.tasks().clone()));
+        let (transfers, followers, notifier) =
+            (transfers.clone(), followers.clone(), notifier.clone());
+        let own = feed.clone();
+        feed.spawn(async move {
+            // Until then, the instance before this one does all that.
+            own.server_serving().await;
+            own.spawn(secondary::follow_all(followers, own.clone()));
+            own.spawn(notify::send_notifications(notifier, own.tasks().clone()));
+            transfers.versions.follow_changes().await;
+        });
         match &mut self.key_files {
             Some(files) => files.run(&feed.part(KeyFiles::NAME)).await,
             None => std::future::pending().await,

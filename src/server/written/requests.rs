@@ -197,7 +197,7 @@ impl Handler {
         let mut last = self.last_refusal_logged.lock().expect("not poisoned");
         if last.is_none_or(|last| last.elapsed() >= REFUSAL_LOG_GAP) {
             *last = Some(Instant::now());
-            tracing::warn!("{}", crate::text::diagnostic::Printable(&line.to_string()));
+            tracing::warn!("{}", crate::text::problem::Printable(&line.to_string()));
         }
     }
 }

@@ -1,11 +1,13 @@
 //! A setting that comes from fixed files, such as the config, keys or a certificate.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::reload::{Files, Listing, Parsed, Reloader};
 use crate::error::SourceError;
 use crate::feed::{Feed, Scope, Source};
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 /// A value that is read from some files as a whole, and then put to use.
 pub trait ConfigFiles: Send + Sync + 'static {
@@ -16,11 +18,11 @@ pub trait ConfigFiles: Send + Sync + 'static {
     const IS_POLLED: bool = false;
 
     fn paths(&self) -> Vec<PathBuf>;
-    fn read(&self) -> Result<Self::Value, Diagnostic>;
+    fn read(&self) -> Result<Self::Value, Problem>;
     fn apply(&mut self, value: Self::Value, feed: &Feed);
 
-    /// What is odd about the value that was applied last.
-    fn warnings(&self) -> Vec<Diagnostic> {
+    /// What is odd about the value.
+    fn warnings(&self) -> Vec<Problem> {
         Vec::new()
     }
 }
@@ -47,11 +49,17 @@ impl<S: ConfigFiles> Source for ConfigSource<S> {
         Scope::Within(Vec::new())
     }
 
+    fn check(&self, _: &Feed) -> Vec<Problem> {
+        let of = |files: &S| files.read().map_or_else(|error| vec![error], |_| files.warnings());
+        self.unread.iter().flat_map(of).collect()
+    }
+
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let setting = self.unread.take().ok_or("started twice")?;
-        let files = Watched { setting, feed: feed.clone(), has_loaded: false };
+        let has_loaded = Arc::<AtomicBool>::default();
+        let files = Watched { setting, feed: feed.clone(), has_loaded: has_loaded.clone() };
         let (reloader, errors) = Reloader::start(files, feed).await;
-        errors.into_iter().next().map_or(Ok(()), Err)?;
+        errors.into_iter().next().filter(|_| !has_loaded.load(Relaxed)).map_or(Ok(()), Err)?;
         self.reloader = Some(reloader);
         Ok(())
     }
@@ -64,7 +72,7 @@ impl<S: ConfigFiles> Source for ConfigSource<S> {
 struct Watched<S> {
     setting: S,
     feed: Feed,
-    has_loaded: bool,
+    has_loaded: Arc<AtomicBool>,
 }
 
 impl<S: ConfigFiles> Files for Watched<S> {
@@ -80,9 +88,9 @@ impl<S: ConfigFiles> Files for Watched<S> {
     fn read(&self, _: &PathBuf, before_reading: &mut dyn FnMut(&Path)) -> Parsed<S::Value> {
         self.setting.paths().iter().for_each(|path| before_reading(path));
         match self.setting.read() {
-            Ok(value) => Parsed { content: Some(value), diagnostics: Vec::new() },
+            Ok(value) => Parsed { content: Some(value), problems: Vec::new() },
             Err(mut error) => {
-                if self.has_loaded {
+                if self.has_loaded.load(Relaxed) {
                     error.message += &format!("; {}", S::KEPT);
                 }
                 error.into()
@@ -93,11 +101,11 @@ impl<S: ConfigFiles> Files for Watched<S> {
     fn serve(&mut self, changes: Vec<(PathBuf, Option<S::Value>)>) {
         for value in changes.into_iter().filter_map(|(_, value)| value) {
             self.setting.apply(value, &self.feed);
-            self.has_loaded = true;
+            self.has_loaded.store(true, Relaxed);
         }
     }
 
-    fn conflicts(&self) -> Vec<Diagnostic> {
+    fn conflicts(&self) -> Vec<Problem> {
         self.setting.warnings()
     }
 }

@@ -11,14 +11,14 @@ use crate::authority::store::{Hosts, HostsBuilder};
 use crate::dns::name::{self, reverse_name};
 use crate::dns::record_type::RecordType;
 use crate::feed::claim::DEFAULT_TTL;
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const MAX_SIZE: u64 = 128 << 20;
 /// A file that is wrong throughout is described well enough by its first errors.
 const MAX_ERRORS: usize = 20;
 
 /// A file's records, and what was skipped.
-pub fn read(path: &Path) -> io::Result<(Hosts, Vec<Diagnostic>)> {
+pub fn read(path: &Path) -> io::Result<(Hosts, Vec<Problem>)> {
     // Opening a pipe would block for ever.
     match path.metadata()? {
         it if !it.is_file() => Err(io::Error::other("it is not a regular file")),
@@ -33,7 +33,7 @@ pub fn read(path: &Path) -> io::Result<(Hosts, Vec<Diagnostic>)> {
 }
 
 /// An address gets a PTR record to the first name that it has, as from the C library.
-pub fn parse(file: &str, bytes: impl Read, size: usize) -> io::Result<(Hosts, Vec<Diagnostic>)> {
+pub fn parse(file: &str, bytes: impl Read, size: usize) -> io::Result<(Hosts, Vec<Problem>)> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (mut reader, mut chunk, mut number) = (BufReader::new(decoded), Vec::new(), 0);
     let mut parser =
@@ -51,7 +51,7 @@ pub fn parse(file: &str, bytes: impl Read, size: usize) -> io::Result<(Hosts, Ve
             number += 1;
             parser.read_line(line, number, |why| {
                 if errors.len() < MAX_ERRORS {
-                    errors.push(Diagnostic::error(file, why).at_line(number).with_excerpt(line));
+                    errors.push(Problem::error(file, why).at_line(number).with_excerpt(line));
                 }
             });
         }
@@ -59,9 +59,8 @@ pub fn parse(file: &str, bytes: impl Read, size: usize) -> io::Result<(Hosts, Ve
     }
     let (hosts, overfull) = parser.hosts.finish();
     let why = "a name here has more addresses than fit in a reply; give it fewer";
-    errors.extend(
-        overfull.iter().take(MAX_ERRORS).map(|&it| Diagnostic::error(file, why).at_line(it)),
-    );
+    errors
+        .extend(overfull.iter().take(MAX_ERRORS).map(|&it| Problem::error(file, why).at_line(it)));
     Ok((hosts, errors))
 }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::hosts;
-use super::reload::{Files, Listing, Parsed, Reloader};
+use super::reload::{self, Files, Listing, Parsed, Reloader};
 use crate::authority::store::{self, FlawKind, Hosts, Owner, OwnerKind};
 use crate::error::{Error, SourceError};
 use crate::feed::{Claim, Feed, Source};
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 const NAME: &str = "records";
 
@@ -47,7 +47,7 @@ impl LocalRecords {
         self
     }
 
-    pub(crate) fn files(&self, feed: &Feed) -> LocalFiles {
+    fn files(&self, feed: &Feed) -> LocalFiles {
         let (paths, records) = (self.hosts_files.clone(), self.records.clone());
         LocalFiles {
             feed: feed.clone(),
@@ -77,6 +77,10 @@ impl Source for LocalRecords {
         Ok(())
     }
 
+    fn check(&self, feed: &Feed) -> Vec<Problem> {
+        reload::check(self.files(feed))
+    }
+
     async fn run(&mut self, feed: &Feed) -> Result<(), SourceError> {
         self.reloader.as_ref().ok_or("not started")?.run(feed).await
     }
@@ -90,8 +94,8 @@ impl fmt::Debug for LocalRecords {
     }
 }
 
-fn unreadable(path: &Path, why: &io::Error) -> Diagnostic {
-    Diagnostic::error(path.display(), format!("cannot read the hosts file: {why}"))
+fn unreadable(path: &Path, why: &io::Error) -> Problem {
+    Problem::error(path.display(), format!("cannot read the hosts file: {why}"))
 }
 
 pub struct LocalFiles {
@@ -101,7 +105,7 @@ pub struct LocalFiles {
     /// The given paths that have been folders, which they remain while they are away.
     folders: BTreeSet<PathBuf>,
     hosts: BTreeMap<Owner, Arc<Hosts>>,
-    conflicts: Vec<Diagnostic>,
+    conflicts: Vec<Problem>,
 }
 
 impl Files for LocalFiles {
@@ -136,7 +140,7 @@ impl Files for LocalFiles {
     fn read(&self, path: &PathBuf, before_reading: &mut dyn FnMut(&Path)) -> Parsed<Hosts> {
         before_reading(path);
         match hosts::read(path) {
-            Ok((hosts, diagnostics)) => Parsed { content: Some(hosts), diagnostics },
+            Ok((hosts, problems)) => Parsed { content: Some(hosts), problems },
             Err(why) => unreadable(path, &why).into(),
         }
     }
@@ -158,17 +162,17 @@ impl Files for LocalFiles {
         self.conflicts = flaws.into_iter().filter_map(describe).collect();
     }
 
-    fn conflicts(&self) -> Vec<Diagnostic> {
+    fn conflicts(&self) -> Vec<Problem> {
         self.conflicts.clone()
     }
 }
 
-fn describe(flaw: store::Flaw) -> Option<Diagnostic> {
+fn describe(flaw: store::Flaw) -> Option<Problem> {
     let why = match flaw.kind {
         FlawKind::CnameAndOtherData => "a CNAME beside other records; keep one of them",
         FlawKind::SecondValue => "two values for a type that takes one; keep one",
         FlawKind::SetTooLarge | FlawKind::ZoneTooLarge => "too many records; give it fewer",
         FlawKind::MixedTtls(_) => return None,
     };
-    Some(Diagnostic::error(NAME, format!("{} has {why}", flaw.name.host())))
+    Some(Problem::error(NAME, format!("{} has {why}", flaw.name.host())))
 }

@@ -13,9 +13,9 @@ pub use super::tracked::Parsed;
 use super::tracked::{DOUBT, Tracked};
 use super::watch::Watcher;
 use crate::error::SourceError;
-use crate::feed::health::{Problem, Reporter};
+use crate::feed::health::Reporter;
 use crate::feed::{ChangedZones, Feed};
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::{Problem, Subject};
 
 /// An error may have a cause outside the file, such as a lack of descriptors. So the file is read
 /// again after this long, or after [`RETRY_SHARE`] times as long as the last try took.
@@ -58,7 +58,7 @@ pub trait Files: Send + Sync + 'static {
     fn renew(&mut self) {}
 
     /// What is wrong between the files, rather than in one.
-    fn conflicts(&self) -> Vec<Diagnostic> {
+    fn conflicts(&self) -> Vec<Problem> {
         Vec::new()
     }
 }
@@ -70,7 +70,7 @@ pub struct Listing<F> {
     pub folders: Vec<PathBuf>,
     /// Paths whose files are unknown, and are taken to be still there.
     pub unreadable: Vec<PathBuf>,
-    pub diagnostics: Vec<Diagnostic>,
+    pub problems: Vec<Problem>,
 }
 
 impl<F> Listing<F> {
@@ -99,15 +99,15 @@ impl<F> Listing<F> {
     }
 
     pub fn cannot_read(&mut self, path: &Path, why: String) {
-        self.diagnostics.push(Diagnostic::error(path.display(), why));
+        self.problems.push(Problem::error(path.display(), why));
         self.unreadable.push(path.into());
     }
 }
 
 impl<F> Default for Listing<F> {
     fn default() -> Self {
-        let (files, folders, unreadable, diagnostics) = Default::default();
-        Self { files, folders, unreadable, diagnostics }
+        let (files, folders, unreadable, problems) = Default::default();
+        Self { files, folders, unreadable, problems }
     }
 }
 
@@ -119,14 +119,14 @@ pub struct Reloader<F: Files> {
 
 impl<F: Files> Reloader<F> {
     /// Reads and serves the files for the first time. Returns what is wrong with them.
-    pub async fn start(files: F, feed: &Feed) -> (Self, Vec<Diagnostic>) {
+    pub async fn start(files: F, feed: &Feed) -> (Self, Vec<Problem>) {
         let (health, zones) = (feed.health.clone(), feed.zone_changes());
         let load = move || {
             let mut this = Loop::new(files);
             this.load();
-            let diagnostics = this.diagnostics();
-            health.loaded_files(this.problems());
-            (Self { state: Arc::new(Mutex::new(this)), zones }, diagnostics)
+            let problems = this.problems();
+            health.loaded_with(this.by_file().collect());
+            (Self { state: Arc::new(Mutex::new(this)), zones }, problems)
         };
         feed.tasks().blocking(load).await
     }
@@ -161,11 +161,10 @@ impl<F: Files> Reloader<F> {
 }
 
 /// Reads and serves the files once, and returns what is wrong with them.
-#[cfg(feature = "cli")]
-pub fn check(files: impl Files) -> Vec<Diagnostic> {
+pub fn check(files: impl Files) -> Vec<Problem> {
     let mut this = Loop::new(files);
     this.load();
-    this.diagnostics()
+    this.problems()
 }
 
 struct Loop<F: Files> {
@@ -173,8 +172,8 @@ struct Loop<F: Files> {
     watcher: Watcher,
     listing: Listing<F::File>,
     tracked: BTreeMap<F::File, Tracked<F::Content>>,
-    conflicts: Vec<Diagnostic>,
-    logged: HashSet<Diagnostic>,
+    conflicts: Vec<Problem>,
+    logged: HashSet<Problem>,
     retry_at: Option<Instant>,
     /// Stays set if a round panics, after which nothing that was read is known to be served.
     is_in_round: bool,
@@ -237,12 +236,12 @@ impl<F: Files> Loop<F> {
             files.serve(changes);
         }
 
-        let diagnostics = self.diagnostics();
-        if diagnostics.iter().any(Diagnostic::is_error) {
+        let problems = self.problems();
+        if problems.iter().any(Problem::is_error) {
             let pause = RETRY_AFTER.max(began.elapsed() * RETRY_SHARE);
             self.retry_at.get_or_insert(began + pause);
         }
-        self.report(diagnostics, health);
+        self.report(problems, health);
         self.is_in_round = false;
     }
 
@@ -252,37 +251,29 @@ impl<F: Files> Loop<F> {
     }
 
     /// All that is wrong now.
-    fn diagnostics(&mut self) -> Vec<Diagnostic> {
+    fn problems(&mut self) -> Vec<Problem> {
         // While a file is being renamed, its old and new names would conflict.
         if self.tracked.values().all(|tracked| tracked.gone_since.is_none()) {
             self.conflicts = self.files.conflicts();
         }
-        self.by_file().map(|(_, diagnostic)| diagnostic).collect()
+        self.by_file().map(|(_, problem)| problem).collect()
     }
 
-    /// The same, as the source's health shows it.
-    fn problems(&self) -> Vec<Problem> {
-        let problem = |(file, diagnostic): (String, Diagnostic)| Problem {
-            file,
-            is_error: diagnostic.is_error(),
-            text: Diagnostic { excerpt: None, ..diagnostic }.to_string(),
-        };
-        self.by_file().map(problem).collect()
-    }
-
-    fn by_file(&self) -> impl Iterator<Item = (String, Diagnostic)> {
+    fn by_file(&self) -> impl Iterator<Item = (Subject, Problem)> {
         let present = self.tracked.iter().filter(|(_, tracked)| tracked.gone_since.is_none());
         let own = present.flat_map(|(file, tracked)| {
-            tracked.diagnostics().map(move |it| (file.as_ref().display().to_string(), it))
+            tracked
+                .problems()
+                .map(move |it| (Subject::File(file.as_ref().display().to_string()), it))
         });
-        let others = self.listing.diagnostics.iter().chain(&self.conflicts);
-        own.chain(others.map(|it| (it.file.clone(), it.clone())))
+        let others = self.listing.problems.iter().chain(&self.conflicts);
+        own.chain(others.map(|it| (it.subject.clone(), it.clone())))
     }
 
     /// Logs what is new, and shows all in the source's health.
-    fn report(&mut self, diagnostics: Vec<Diagnostic>, health: &Reporter) {
-        diagnostics.iter().filter(|it| !self.logged.contains(it)).for_each(Diagnostic::log);
-        health.loaded_files(self.problems());
-        self.logged = diagnostics.into_iter().collect();
+    fn report(&mut self, problems: Vec<Problem>, health: &Reporter) {
+        problems.iter().filter(|it| !self.logged.contains(it)).for_each(Problem::log);
+        health.loaded_with(self.by_file().collect());
+        self.logged = problems.into_iter().collect();
     }
 }

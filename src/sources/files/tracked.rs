@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::watch::{FileStat, QUIET, Watcher};
-use crate::text::diagnostic::{Diagnostic, Printable};
+use crate::text::problem::{Printable, Problem};
 
 /// How long a file that looks cut short, or is gone, must stay so to be believed. It covers a
 /// script that writes with several `>>`, and an editor that moves the old file away first.
@@ -16,12 +16,12 @@ const OVERDUE: Duration = Duration::from_secs(5);
 pub struct Parsed<C> {
     /// `None` leaves the last good content in force.
     pub content: Option<C>,
-    pub diagnostics: Vec<Diagnostic>,
+    pub problems: Vec<Problem>,
 }
 
-impl<C> From<Diagnostic> for Parsed<C> {
-    fn from(error: Diagnostic) -> Self {
-        Self { content: None, diagnostics: vec![error] }
+impl<C> From<Problem> for Parsed<C> {
+    fn from(error: Problem) -> Self {
+        Self { content: None, problems: vec![error] }
     }
 }
 
@@ -53,7 +53,7 @@ fn are_current(stats: &[FileStat]) -> bool {
 
 pub(super) struct Tracked<C> {
     /// Of the last version that was accepted, good or bad.
-    diagnostics: Vec<Diagnostic>,
+    problems: Vec<Problem>,
     stats: Vec<FileStat>,
     /// Whether that version gave no content. One that only lost some lines would lose them again.
     has_failed: bool,
@@ -72,7 +72,7 @@ pub(super) struct Tracked<C> {
 impl<C> Tracked<C> {
     pub fn new() -> Self {
         Self {
-            diagnostics: Vec::new(),
+            problems: Vec::new(),
             stats: Vec::new(),
             has_failed: false,
             good_stats: Vec::new(),
@@ -138,7 +138,7 @@ impl<C> Tracked<C> {
         content
     }
 
-    /// When [`Self::refresh`] or [`Self::diagnostics`] has news even if no file changes.
+    /// When [`Self::refresh`] or [`Self::problems`] has news even if no file changes.
     pub fn next_look(&self, watcher: &Watcher) -> Option<Instant> {
         if let Some(since) = self.gone_since {
             return Some(since + DOUBT);
@@ -156,15 +156,15 @@ impl<C> Tracked<C> {
     }
 
     /// What is wrong with the file now.
-    pub fn diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
+    pub fn problems(&self) -> impl Iterator<Item = Problem> {
         let why = "it does not stand still for long enough to be read, so its last version stays; \
                    write a new file, and rename that over it";
         // One slow reading of a large file is no sign of a fault.
         let latest = self.candidate.as_ref().filter(|_| !self.awaits_writer).map(|it| it.began);
         let is_overdue = |since| latest.unwrap_or_else(Instant::now) >= since + OVERDUE;
         let path = self.paths().next().filter(|_| self.changed_since.is_some_and(is_overdue));
-        let overdue = path.map(|path| Diagnostic::error(path.display(), why));
-        self.diagnostics.iter().cloned().chain(overdue)
+        let overdue = path.map(|path| Problem::error(path.display(), why));
+        self.problems.iter().cloned().chain(overdue)
     }
 
     /// Whether a reading is still worth waiting for. A file that changes all the time would never
@@ -197,7 +197,7 @@ impl<C> Tracked<C> {
         if !self.has_failed {
             self.good_stats.clone_from(&stats);
         }
-        (self.stats, self.diagnostics, self.changed_since) = (stats, parsed.diagnostics, None);
+        (self.stats, self.problems, self.changed_since) = (stats, parsed.problems, None);
         parsed.content
     }
 }

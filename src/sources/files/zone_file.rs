@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::text::values::deserialize_from_text;
 
 /// `[ORIGIN=]PATH`: a master file, or a folder of `*.zone`.
@@ -15,9 +16,9 @@ pub struct ZoneFile {
 }
 
 impl FromStr for ZoneFile {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         // A slash makes `./a=b.zone` a path, except in a classless reverse zone (RFC 2317).
         let is_origin = |left: &str| {
             !left.contains('/') || left.to_lowercase().trim_end_matches('.').ends_with(".arpa")

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::reload::{Files, Listing, Parsed, Reloader};
+use super::reload::{self, Files, Listing, Parsed, Reloader};
 use super::zone_file::ZoneFile;
 use crate::authority::store::Table;
 use crate::dns::name::Name;
@@ -13,8 +13,8 @@ use crate::dns::record_type::RecordType;
 use crate::error::{Error, SourceError};
 use crate::feed::health::SourceStatus;
 use crate::feed::{Feed, Scope, Source, parse_name};
-use crate::text::diagnostic::{Diagnostic, Printable};
 use crate::text::mistaken;
+use crate::text::problem::{Printable, Problem};
 use crate::zonefile;
 
 /// Serves master files, and reads them again when they change. An error in one stops the server
@@ -36,11 +36,12 @@ impl ZoneFiles {
         Ok(self)
     }
 
-    pub(crate) fn of(given: Vec<ZoneFile>) -> Self {
+    #[doc(hidden)]
+    pub fn of(given: Vec<ZoneFile>) -> Self {
         Self { given, reloader: None }
     }
 
-    pub(crate) fn files(&self, feed: &Feed) -> ZoneFileSet {
+    fn files(&self, feed: &Feed) -> ZoneFileSet {
         let (folders, tables, served, conflicts) = Default::default();
         ZoneFileSet {
             feed: feed.clone(),
@@ -69,12 +70,16 @@ impl Source for ZoneFiles {
     /// Until a file is read its zone is unknown, and would be refused or forwarded.
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let (reloader, found) = Reloader::start(self.files(feed), feed).await;
-        if found.iter().any(Diagnostic::is_error) {
-            let lines: Vec<_> = found.iter().map(Diagnostic::to_string).collect();
+        if found.iter().any(Problem::is_error) {
+            let lines: Vec<_> = found.iter().map(Problem::to_string).collect();
             return Err(format!("the zone files cannot be served:\n{}", lines.join("\n")).into());
         }
         self.reloader = Some(reloader);
         Ok(())
+    }
+
+    fn check(&self, feed: &Feed) -> Vec<Problem> {
+        reload::check(self.files(feed))
     }
 
     async fn run(&mut self, feed: &Feed) -> Result<(), SourceError> {
@@ -99,7 +104,7 @@ pub struct ZoneFileSet {
     tables: BTreeMap<ZoneFile, Arc<Table>>,
     served: Served,
     /// About files whose zone another file serves.
-    conflicts: Vec<Diagnostic>,
+    conflicts: Vec<Problem>,
 }
 
 impl Files for ZoneFileSet {
@@ -121,7 +126,7 @@ impl Files for ZoneFileSet {
             match listing.read_folder(folder, Self::matters) {
                 Some(paths) if paths.is_empty() => {
                     let message = "this folder holds no *.zone file yet";
-                    listing.diagnostics.push(Diagnostic::warning(folder.display(), message));
+                    listing.problems.push(Problem::warning(folder.display(), message));
                 }
                 Some(paths) => {
                     let file = |path| ZoneFile { path, origin: origin.clone() };
@@ -134,16 +139,16 @@ impl Files for ZoneFileSet {
     }
 
     fn read(&self, file: &ZoneFile, before_reading: &mut dyn FnMut(&Path)) -> Parsed<Table> {
-        let zonefile::Loaded { table, mut diagnostics } =
+        let zonefile::Loaded { table, mut problems } =
             zonefile::load_observed(&file.path, file.origin.as_ref(), before_reading);
         if let Some(advice) = table.is_none().then(|| mistaken::advice(&file.path)).flatten() {
-            diagnostics = vec![Diagnostic::error(file.path.display(), advice)];
+            problems = vec![Problem::error(file.path.display(), advice)];
         }
         if let (None, Some(kept)) = (&table, self.tables.get(file)) {
             let message = format!("keeping the last good version of {}", kept.apex().host());
-            diagnostics.push(Diagnostic::warning(file.path.display(), message));
+            problems.push(Problem::warning(file.path.display(), message));
         }
-        Parsed { content: table, diagnostics }
+        Parsed { content: table, problems }
     }
 
     fn serve(&mut self, changes: Vec<(ZoneFile, Option<Table>)>) {
@@ -177,13 +182,13 @@ impl Files for ZoneFileSet {
         self.served = elected;
     }
 
-    fn conflicts(&self) -> Vec<Diagnostic> {
+    fn conflicts(&self) -> Vec<Problem> {
         let snapshot = self.feed.served();
         let replaced = self.served.iter().filter_map(|(apex, (file, table))| {
             let other = snapshot.zone(apex.wire())?.file()?.files().first()?;
             let why = || format!("the zone {} is served from {other} instead", apex.host());
             (table.files().first() != Some(other))
-                .then(|| Diagnostic::warning(file.path.display(), why()))
+                .then(|| Problem::warning(file.path.display(), why()))
         });
         self.conflicts.iter().cloned().chain(replaced).collect()
     }
@@ -205,7 +210,7 @@ impl ZoneFileSet {
             if winner != file && !is_same_file(winner, file) {
                 let (zone, other) = (table.apex().host(), winner.path.display());
                 let message = format!("the zone {zone} is in {other} too; keep only one of them");
-                self.conflicts.push(Diagnostic::error(file.path.display(), message));
+                self.conflicts.push(Problem::error(file.path.display(), message));
                 losers.insert(file);
             }
         }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use strum::{EnumString, VariantArray, VariantNames};
 
 use super::selector::Selector;
+use crate::invalid::Invalid;
 use crate::text::values::deserialize_from_text;
 
 /// What is read from a cluster or from manifests, and what is written back. Change the fields of
@@ -78,7 +79,8 @@ impl Config {
         if scopes.is_empty() { vec![None] } else { scopes }
     }
 
-    pub(crate) fn reads(&self, namespace: &str) -> bool {
+    #[doc(hidden)]
+    pub fn reads(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|name| name.as_str() == namespace)
     }
 
@@ -102,7 +104,8 @@ impl Config {
     }
 
     /// The namespaces of the Services that such addresses come from.
-    pub(crate) fn followed_namespaces(&self) -> impl Iterator<Item = &str> {
+    #[doc(hidden)]
+    pub fn followed_namespaces(&self) -> impl Iterator<Item = &str> {
         self.stand_ins().filter_map(|stand_in| match stand_in {
             StandIn::Service(namespace, _) => Some(namespace.as_str()),
             _ => None,
@@ -203,16 +206,16 @@ pub enum StandIn {
 }
 
 impl FromStr for StandIn {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         match text.trim().split('/').collect::<Vec<_>>()[..] {
             ["node"] => Ok(Self::Node),
             ["ingress-controller"] => Ok(Self::IngressController),
             ["reachable"] => Ok(Self::Reachable),
             ["service", namespace, name] => Ok(Self::Service(namespace.parse()?, name.parse()?)),
             _ => text.trim().parse().map(Self::Address).map_err(|_| {
-                format!(
+                invalid!(
                     "{text:?} is not an IP address, node, ingress-controller, reachable or \
                      service/NAMESPACE/NAME"
                 )
@@ -229,26 +232,29 @@ deserialize_from_text!(StandIn);
 pub struct Label(String);
 
 impl Label {
-    pub(crate) fn as_str(&self) -> &str {
+    #[doc(hidden)]
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
 impl TryFrom<String> for Label {
-    type Error = String;
+    type Error = Invalid;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Invalid> {
         if is_label(&text) {
             return Ok(Self(text));
         }
-        Err(format!("{text:?} is not a name; use 1 to 63 lower-case letters, digits and inner '-'"))
+        Err(invalid!(
+            "{text:?} is not a name; use 1 to 63 lower-case letters, digits and inner '-'"
+        ))
     }
 }
 
 impl FromStr for Label {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         text.trim().to_owned().try_into()
     }
 }

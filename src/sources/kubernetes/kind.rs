@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::config::{Config, SourceKind};
 pub use crate::authority::store::ObjectKind as Kind;
 use crate::authority::store::{Owner, OwnerKind};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
@@ -20,7 +20,7 @@ pub struct Names {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 15] = [
+    pub const ALL: [Self; 15] = [
         Self::Ingress,
         Self::Service,
         Self::EndpointSlice,
@@ -38,7 +38,7 @@ impl Kind {
         Self::DnsEndpoint,
     ];
 
-    pub(crate) fn names(self) -> Names {
+    pub fn names(self) -> Names {
         let (plural, group, versions): (_, _, &[_]) = match self {
             Self::Ingress => ("ingresses", "networking.k8s.io", &["v1"]),
             Self::Service => ("services", "", &["v1"]),
@@ -60,20 +60,20 @@ impl Kind {
     }
 
     /// Whether a CRD must supply the kind.
-    pub(crate) fn is_custom(self) -> bool {
+    pub fn is_custom(self) -> bool {
         !matches!(self, Self::Ingress | Self::EndpointSlice) && !self.names().group.is_empty()
     }
 
-    pub(crate) fn is_namespaced(self) -> bool {
+    pub fn is_namespaced(self) -> bool {
         !matches!(self, Self::Namespace | Self::Node)
     }
 
     /// Whether it is watched only once an object needs it, as it changes often in a busy cluster.
-    pub(crate) fn is_on_demand(self) -> bool {
+    pub fn is_on_demand(self) -> bool {
         matches!(self, Self::Node | Self::Pod)
     }
 
-    pub(crate) fn is_route(self) -> bool {
+    pub fn is_route(self) -> bool {
         matches!(
             self,
             Self::HttpRoute | Self::GrpcRoute | Self::TlsRoute | Self::TcpRoute | Self::UdpRoute
@@ -81,7 +81,7 @@ impl Kind {
     }
 
     /// Whether an enabled source or controller needs objects of this kind.
-    pub(crate) fn is_read(self, config: &Config) -> bool {
+    pub fn is_read(self, config: &Config) -> bool {
         let on = |source| config.sources.contains(&source);
         let routes = || Self::ALL.into_iter().any(|kind| kind.is_route() && kind.is_read(config));
         match self {
@@ -108,7 +108,7 @@ impl Kind {
     }
 
     /// The `apiVersion` of objects in the newest version.
-    pub(crate) fn api_version(self) -> String {
+    pub fn api_version(self) -> String {
         let Names { group, versions, .. } = self.names();
         format!("{group}/{}", versions[0]).trim_start_matches('/').into()
     }

@@ -8,9 +8,11 @@
 
 mod catalog;
 mod claims;
+#[cfg(feature = "cli")]
+pub mod cleanup;
 pub mod config;
 pub mod control;
-pub(crate) mod corefile;
+pub mod corefile;
 pub mod edit;
 pub mod entry;
 mod index;
@@ -20,6 +22,8 @@ pub mod object;
 mod probe;
 mod queue;
 pub mod resources;
+#[cfg(feature = "cli")]
+pub mod rights;
 pub mod selector;
 mod source;
 mod stand_ins;

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use kube::core::{Expression, SelectorExt};
 
+use crate::invalid::Invalid;
 use crate::text::values::deserialize_from_text;
 
 pub type Labels = BTreeMap<String, String>;
@@ -24,9 +25,9 @@ impl Selector {
 }
 
 impl FromStr for Selector {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
@@ -37,7 +38,7 @@ impl FromStr for Selector {
         });
         let expressions = terms.map(|term| {
             expression(term.trim()).ok_or_else(|| {
-                format!(
+                invalid!(
                     "{term:?} is not a label selector; write key=value, key!=value, key, !key, \
                      key in (a,b) or key notin (a,b), joined by commas"
                 )

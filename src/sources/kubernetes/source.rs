@@ -35,7 +35,8 @@ impl Kubernetes {
         Self::connected(client.into())
     }
 
-    pub(crate) fn connected(connection: Connection) -> Self {
+    #[doc(hidden)]
+    pub fn connected(connection: Connection) -> Self {
         let (name, config) = ("kubernetes".into(), Arc::default());
         Self { name, cluster: None, connection, config, started: None }
     }

@@ -2,7 +2,7 @@
 
 use crate::authority::store::{Decision, Verdict};
 use crate::dns::name::Name;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// So that one object with thousands of bad hosts floods nothing.
 pub const MAX_PER_OBJECT: usize = 10;

@@ -10,6 +10,7 @@ use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::serial;
 use crate::dns::wire::{WireRecord, class};
+use crate::invalid::Invalid;
 use crate::storage::edit::Edit;
 use crate::storage::model::{Record, WrittenZone};
 use crate::storage::unsound::UnsoundSet;
@@ -60,7 +61,7 @@ impl Incoming {
     }
 
     /// Takes the records of one message.
-    pub fn take(&mut self, records: Vec<WireRecord>) -> Result<Progress, String> {
+    pub fn take(&mut self, records: Vec<WireRecord>) -> Result<Progress, Invalid> {
         if records.is_empty() {
             return Err("it sent a message without records".into());
         }
@@ -69,7 +70,7 @@ impl Incoming {
             self.bytes += record.name.wire().len() + record.value.len();
             if self.records > MAX_RECORDS || self.bytes > MAX_BYTES {
                 let size = MAX_BYTES >> 20;
-                return Err(format!(
+                return Err(invalid!(
                     "a transfer is limited to {MAX_RECORDS} records and {size} MiB"
                 ));
             }
@@ -84,7 +85,7 @@ impl Incoming {
         Ok(Progress::Unfinished)
     }
 
-    fn take_one(&mut self, record: WireRecord) -> Result<Progress, String> {
+    fn take_one(&mut self, record: WireRecord) -> Result<Progress, Invalid> {
         let is_soa = record.rtype == RecordType::SOA && record.name == self.zone.apex;
         let serial = rdata::soa::serial(&record.value).filter(|_| is_soa);
         let last = self.soa.as_ref().and_then(|soa| rdata::soa::serial(&soa.value));

@@ -13,6 +13,7 @@ use crate::dns::record_type::RecordType;
 use crate::dns::serial::is_later;
 use crate::dns::tsig::{Key, Signer};
 use crate::dns::wire::{Message, Rcode, class, flag, with_length};
+use crate::invalid::Invalid;
 use crate::storage::model::WrittenZone;
 use crate::tasks::Tasks;
 
@@ -38,7 +39,7 @@ pub async fn zone(
     key: Option<&Key>,
     whole: bool,
     tasks: &Tasks,
-) -> Result<Fetched, String> {
+) -> Result<Fetched, Invalid> {
     let attempt = async |is_incremental| {
         let late = |_| Failure::Unreachable(format!("a transfer is limited to {DEADLINE:?}"));
         timeout(DEADLINE, transfer(primary, held, is_incremental, key, tasks))
@@ -60,7 +61,7 @@ pub async fn zone(
             outcome => outcome,
         },
     };
-    outcome.map_err(|(Failure::Unreachable(why) | Failure::Other(why))| why)
+    outcome.map_err(|(Failure::Unreachable(why) | Failure::Other(why))| why.into())
 }
 
 async fn transfer(
@@ -90,11 +91,11 @@ async fn transfer(
             let cause = verified.err().filter(|_| Message::tsig_of(&reply).is_some());
             let hint = "does it have the zone, and allow this address or key to transfer it?";
             return Err(Failure::Other(
-                cause.unwrap_or(format!("it says {}; {hint}", message.rcode())),
+                cause.unwrap_or(invalid!("it says {}; {hint}", message.rcode())).to_string(),
             ));
         }
-        verified.map_err(Failure::Other)?;
-        let progress = incoming.take(message.answers).map_err(Failure::Other)?;
+        verified.map_err(|why| Failure::Other(why.into()))?;
+        let progress = incoming.take(message.answers).map_err(|why| Failure::Other(why.into()))?;
         if progress != Progress::Unfinished && verifier.as_ref().is_some_and(|it| !it.is_settled())
         {
             return Err(Failure::Other("the last message of its reply is not signed".into()));

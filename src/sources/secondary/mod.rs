@@ -20,6 +20,7 @@ use self::fetch::Fetched;
 use super::written::Service;
 use crate::access::Client;
 use crate::access::exchange::Denial;
+use crate::backoff;
 use crate::clock::unix_time;
 use crate::dns::name::Name;
 use crate::dns::rdata;
@@ -27,15 +28,16 @@ use crate::dns::record_type::RecordType;
 use crate::dns::wire::{ExtendedError, Rcode};
 use crate::feed::Feed;
 use crate::feed::health::Reporter;
+use crate::invalid::Invalid;
 use crate::storage::model::{Following, Kind, Origin, Written, WrittenZone};
 use crate::storage::{Scope, StorageError, metadata};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 const MAX_AT_ONCE: usize = 4;
 /// The least pause between two checks of a zone, however many NOTIFY messages come.
 const CHECK_GAP: Duration = Duration::from_millis(200);
-/// The longest pause between tries for a zone that has no copy, in seconds.
-const MAX_FIRST_RETRY: u32 = 30;
+/// The longest pause between tries for a zone that has no copy.
+const MAX_FIRST_RETRY: Duration = Duration::from_secs(30);
 
 /// The tasks that follow zones.
 pub struct Followers {
@@ -213,10 +215,10 @@ fn timers(zone: &WrittenZone) -> Option<[u32; 3]> {
 
 async fn follow(followers: Arc<Followers>, apex: Name, follower: Arc<Follower>, health: Reporter) {
     let service = &followers.service;
-    let (started_at, mut first_retry) = (unix_time(), 1);
+    let (started_at, mut failures) = (unix_time(), 0);
     loop {
         let whole = follower.wants_whole.swap(false, Relaxed);
-        let mut fault = refresh(&followers, &apex, whole).await.err();
+        let mut fault = refresh(&followers, &apex, whole).await.err().map(String::from);
         if fault.is_none() {
             follower.checked_at.store(unix_time(), Relaxed);
         } else {
@@ -236,13 +238,12 @@ async fn follow(followers: Arc<Followers>, apex: Name, follower: Arc<Follower>, 
                     tracing::warn!("the secondary zone {} has expired", apex.host());
                 }
                 fault.iter_mut().for_each(|why| why.push_str("; its names give SERVFAIL"));
-                let pause = first_retry;
-                first_retry = MAX_FIRST_RETRY.min(2 * pause);
-                pause
+                failures += 1;
+                backoff::pause(failures, Duration::from_secs(1), MAX_FIRST_RETRY).as_secs() as u32
             }
         };
         if fault.is_none() {
-            first_retry = 1;
+            failures = 0;
         }
         followers.report(&health, &apex, fault);
         sleep(CHECK_GAP).await;
@@ -251,7 +252,7 @@ async fn follow(followers: Arc<Followers>, apex: Name, follower: Arc<Follower>, 
 }
 
 /// Brings the copy up to date from the first primary that has a newer one.
-async fn refresh(followers: &Followers, apex: &Name, whole: bool) -> Result<(), String> {
+async fn refresh(followers: &Followers, apex: &Name, whole: bool) -> Result<(), Invalid> {
     let service = &followers.service;
     let _slot = followers.transfers.acquire().await;
     let state = service.storage.served();
@@ -279,7 +280,11 @@ async fn refresh(followers: &Followers, apex: &Name, whole: bool) -> Result<(), 
     }
     service.metrics.refreshes.count(if is_current { "current" } else { "failed" });
     if !is_current {
-        return Err(faults.into_iter().next().unwrap_or("it has no primary; set masters".into()));
+        return Err(faults
+            .into_iter()
+            .next()
+            .unwrap_or("it has no primary; set masters".into())
+            .into());
     }
     // A restart reads the stored time, which may be an eighth of the copy's life behind.
     let age = unix_time().saturating_sub(zone.header.following.checked_at);
@@ -294,7 +299,7 @@ async fn store(
     service: &Service,
     based_on: &WrittenZone,
     names: Option<imbl::OrdMap<Name, crate::storage::model::Sets>>,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     let (apex, serial) = (based_on.apex.clone(), based_on.serial());
     let scope = Scope::Zone(apex.clone());
     let edit = move |state: &mut Written| {
@@ -308,5 +313,5 @@ async fn store(
         }
         Ok::<_, StorageError>(())
     };
-    service.storage.change(scope, edit).await.map_err(|why| why.to_string())
+    service.storage.change(scope, edit).await.map_err(Invalid::from_error)
 }

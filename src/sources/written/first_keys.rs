@@ -10,7 +10,7 @@ use crate::setting::Setting;
 use crate::storage::model::Written;
 use crate::storage::signing_key::SigningKey;
 use crate::storage::{Scope, StorageError};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// Its name among the sources.
 pub const NAME: &str = "signing keys";
@@ -25,11 +25,11 @@ pub async fn make(service: &Service) -> Result<(), StorageError> {
         {
             continue;
         }
-        let (zone, key) = (apex.clone(), SigningKey::generate().map_err(StorageError::Failed)?);
+        let (zone, key) =
+            (apex.clone(), SigningKey::generate().map_err(|why| StorageError::Failed(why.into()))?);
         let tag = key.dnskey().tag();
-        let edit = move |state: &mut Written| {
-            state.ensure_signed(&zone, &key).map_err(StorageError::Refused)
-        };
+        let edit =
+            move |state: &mut Written| state.ensure_signed(&zone, &key).map_err(StorageError::from);
         if service.storage.change(Scope::Keys, edit).await? {
             let host = apex.host();
             tracing::info!("{host} has the new key {tag}; see `zonelet trust-anchor {host}`");

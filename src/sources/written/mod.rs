@@ -14,7 +14,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use self::metrics::Metrics;
-use crate::access::Config;
+use crate::access::AccessConfig;
 use crate::access::keys::Keyring;
 use crate::authority::store::{Snapshot, Table};
 use crate::dns::name::Name;
@@ -27,7 +27,7 @@ use crate::storage::{Scope, Storage, StorageError};
 
 /// What the API, updates, secondary zones and transfers share.
 pub struct Service {
-    pub config: Config,
+    pub config: AccessConfig,
     pub feed: Feed,
     pub keyring: Arc<ArcSwap<Keyring>>,
     pub storage: Storage,

@@ -12,7 +12,7 @@ use super::{ObjectKind, Objects};
 use crate::cluster::api::{FORBIDDEN, Failure};
 use crate::cluster::reflector::{Cache, Reflector};
 use crate::feed::health::Reporter;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 const NO_SECRET: &str = "signing and the API's key routes are off, for lack of rights on \
                          the Secret zonelet-tsig-keys; records and key files do not need them";

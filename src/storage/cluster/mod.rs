@@ -22,6 +22,7 @@ use self::write::Attempt;
 use super::layers::Stack;
 use super::published::Published;
 use super::{Scope, StorageError, Transaction, check_limits, format};
+use crate::backoff;
 use crate::cluster::api::{FORBIDDEN, Failure};
 use crate::cluster::connection::Connection;
 use crate::cluster::locality::only_reading;
@@ -32,7 +33,8 @@ use crate::storage::model::Written;
 
 /// How long a read or a change may take, with its wait for the lock and its lost races.
 const DEADLINE: Duration = Duration::from_secs(15);
-const MAX_RACE_PAUSE_MS: u64 = 200;
+const FIRST_RACE_PAUSE: Duration = Duration::from_millis(10);
+const MAX_RACE_PAUSE: Duration = Duration::from_millis(200);
 /// How long a reply waits for the deletion of chunks that are no longer needed.
 const SWEEP_DEADLINE: Duration = Duration::from_secs(3);
 /// How long a damaged object is left alone while its version stays the same.
@@ -202,7 +204,7 @@ impl Objects {
                 ))
             })?;
             let known = &mut *self.known.lock().await;
-            let (mut losses, mut longest_pause) = (0, 5);
+            let mut losses = 0;
             loop {
                 self.fetch_sound(known, scope).await?;
                 let old = self.published.state();
@@ -218,8 +220,7 @@ impl Objects {
                 }
                 losses += 1;
                 attempt.is_hurried |= losses >= 2;
-                longest_pause = MAX_RACE_PAUSE_MS.min(2 * longest_pause);
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest_pause))).await;
+                tokio::time::sleep(backoff::pause(losses, FIRST_RACE_PAUSE, MAX_RACE_PAUSE)).await;
             }
         })
         .await;

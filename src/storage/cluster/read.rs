@@ -10,6 +10,7 @@ use kube::api::{DynamicObject, ListParams};
 
 use super::{DEADLINE, Known, ObjectKind, Objects, Seen};
 use crate::cluster::api::{Failure, within};
+use crate::invalid::Invalid;
 use crate::storage::layers::{self, Head, Stack};
 use crate::storage::model::{Written, WrittenZone};
 use crate::storage::{Scope, StorageError, format};
@@ -110,7 +111,7 @@ impl Objects {
         kind: ObjectKind,
         object: &DynamicObject,
         stack: &Stack,
-    ) -> Result<Result<Seen, String>, Failure> {
+    ) -> Result<Result<Seen, Invalid>, Failure> {
         let metadata = object.metadata.clone();
         Ok(match kind {
             ObjectKind::ConfigMap => self.read_zone(object, stack).await?.map(|(zone, stack)| {
@@ -132,7 +133,7 @@ impl Objects {
         &self,
         object: &DynamicObject,
         stack: &Stack,
-    ) -> Result<Result<(WrittenZone, Stack), String>, Failure> {
+    ) -> Result<Result<(WrittenZone, Stack), Invalid>, Failure> {
         let (api, name) = (self.api(ObjectKind::ConfigMap), object.name_any());
         let head = match entry(object, layers::HEAD_ENTRY).and_then(Head::parse) {
             Ok(head) => head,
@@ -144,7 +145,7 @@ impl Objects {
         for (layer, text) in missing.iter().zip(&mut texts).rev() {
             for chunk_name in layer.chunk_names(&name) {
                 let Some(chunk) = within(DEADLINE, api.get_opt(&chunk_name)).await? else {
-                    return Ok(Err(format!("its chunk {chunk_name} is missing")));
+                    return Ok(Err(invalid!("its chunk {chunk_name} is missing")));
                 };
                 text.push_str(entry(&chunk, layers::CHUNK_ENTRY).unwrap_or_default());
             }
@@ -152,13 +153,13 @@ impl Objects {
         let read = self.feed.tasks().blocking(move || shared.read(head, &texts)).await;
         Ok(read.and_then(|(zone, stack)| match format::object_name(&zone.apex) {
             right if right == name => Ok((zone, stack)),
-            right => Err(format!("it holds {}, which belongs in {right}", zone.apex)),
+            right => Err(invalid!("it holds {}, which belongs in {right}", zone.apex)),
         }))
     }
 }
 
-fn entry<'a>(object: &'a DynamicObject, key: &str) -> Result<&'a str, String> {
-    object.data["data"][key].as_str().ok_or(format!("it has no {key}"))
+fn entry<'a>(object: &'a DynamicObject, key: &str) -> Result<&'a str, Invalid> {
+    object.data["data"][key].as_str().ok_or(invalid!("it has no {key}"))
 }
 
 pub(super) fn is_current(known: &Known, kind: ObjectKind, object: &impl ResourceExt) -> bool {

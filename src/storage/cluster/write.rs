@@ -158,7 +158,7 @@ impl Objects {
             .tasks()
             .blocking(move || stack.plan(&zone, is_hurried))
             .await
-            .map_err(StorageError::Refused)
+            .map_err(StorageError::from)
     }
 
     /// The chunks that a zone has now. Once this replica has swapped the head, those that the new

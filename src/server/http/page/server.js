@@ -4,13 +4,14 @@
 /**
  * @typedef {{name: string, synthesizes: boolean, file: ?string, serial: ?number, records: number,
  *   is_signed: boolean, is_presigned: boolean, primaries: string[]}} Zone
- * @typedef {{name: string, source: string, state: string, detail: string, is_absent: boolean,
- *   problems: {is_error: boolean, text: string}[]}} Source
+ * @typedef {{name: string, source: string, state: string, detail: string, is_absent: boolean}} Source
+ * @typedef {{severity: string, subject: {kind: string, name?: string}, line: ?number, message: string,
+ *   fix: ?string}} Problem
  * @typedef {{id: number, time: string, client: string, transport: string, name: string, type: string,
  *   code: string, kind: string, remark: ?string}} Query
  * @typedef {{answers: number, bytes: number, hits: number, misses: number, stale: number}} Cache
  * @typedef {{version: string, ready: boolean, failure: ?string, revision: number, listen: string[],
- *   queries: number, zone_count: number, zones: Zone[], sources: Source[], conflict_count: number,
+ *   queries: number, zone_count: number, zones: Zone[], sources: Source[], problems: Problem[], conflict_count: number,
  *   conflicts: {name: string, message: string}[], recent_queries: ?Query[], cache: ?Cache,
  *   upstreams: {zone: string, address: string, state: string, since: string, fault: ?string,
  *     fix: ?string}[],

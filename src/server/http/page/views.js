@@ -6,30 +6,20 @@ import {
   numberCell, rounded,
 } from "./dom.js";
 
-/** @import {Explanation, Found, Query, Source, Status, Step, Zone} from "./server.js" */
+/** @import {Explanation, Found, Query, Status, Step, Zone} from "./server.js" */
 
 const PLOTTED = 60;
 const CLUSTER = "cluster ";
 
-/** @typedef {{level: string, text: string, name?: string, about?: string, href?: string}} Problem */
-
-/** All that is wrong, the errors first. @param {Status} status @returns {Problem[]} */
-function problemsOf({ failure, sources, upstreams, conflicts }) {
-  /** @param {Source} source */
-  const ofSource = ({ name, state, detail, is_absent, problems }) => {
-    const own = problems.map(({ is_error, text }) => ({ level: is_error ? "error" : "warning", text }));
-    if (state === "failing" && !problems[0]?.is_error) own.push({ level: "error", text: detail });
-    if (state === "off" && !is_absent) own.push({ level: "warning", text: detail });
-    return own.map((problem) => ({ ...problem, about: name, href: "#sources" }));
-  };
-  const all = [
-    ...(failure ? [{ level: "error", about: "this server", text: `${failure}; restart it` }] : []),
-    ...sources.flatMap(ofSource),
-    ...upstreams.flatMap(({ address, fault, fix }) =>
-      fault ? [{ level: "error", about: `upstream ${address}`, text: `${fault}. ${fix}` }] : []),
-    ...conflicts.map(({ name, message }) => ({ level: "warning", name, text: message })),
-  ];
-  return all.sort((a, b) => a.level.localeCompare(b.level));
+/** All that is wrong, the errors first. @param {Status} status */
+function problemsOf({ problems }) {
+  return problems.map(({ severity, subject: { kind, name }, line, message, fix }) => ({
+    level: severity,
+    text: [message, fix].filter(Boolean).join("; "),
+    name: kind === "claim" ? name : undefined,
+    about: [name ?? kind, line].filter(Boolean).join(":"),
+    href: kind === "source" || kind === "file" ? "#sources" : undefined,
+  }));
 }
 
 /** @param {Status} status */
@@ -134,10 +124,10 @@ export function showZones({ zones, zone_count }) {
 
 /** @param {Status} status */
 export function showSources({ sources }) {
-  const rows = sources.map(({ name, state, detail, is_absent, problems }) => ({
+  const rows = sources.map(({ name, state, detail, is_absent }) => ({
     name,
     state: is_absent ? "absent" : state,
-    lines: [...(problems[0]?.is_error ? [] : [detail]), ...problems.map(({ text }) => text)].filter(Boolean),
+    lines: [detail],
   }));
   fillRows("source-rows", rows, "None. Add one with --kubernetes, --manifests or --zone-file.", (source) => [
     cell(source.name),

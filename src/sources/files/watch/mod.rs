@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::interest::Interest;
 pub use self::stat::FileStat;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// Saving a file takes several steps; they count as one change once this long has passed quietly.
 pub const QUIET: Duration = Duration::from_millis(50);

@@ -8,12 +8,13 @@ use crate::authority::store::{Claim, Rank};
 use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::object::contract::DEFAULT_TTL;
 use crate::sources::kubernetes::object::{DnsEndpoint, Endpoint};
 
 pub fn read(object: &DnsEndpoint, reading: &mut Reading<'_>) {
     for (index, endpoint) in object.endpoints.iter().enumerate() {
-        let read = endpoint.as_ref().map_err(String::clone).and_then(|it| read_one(it, reading));
+        let read = endpoint.as_ref().map_err(Invalid::clone).and_then(|it| read_one(it, reading));
         if let Err(why) = read {
             reading.invalid(&format!("spec.endpoints[{index}] is skipped: {why}"));
             if let Some(name) = endpoint.iter().find_map(|it| parse_host(&it.dns_name).ok()) {
@@ -23,24 +24,24 @@ pub fn read(object: &DnsEndpoint, reading: &mut Reading<'_>) {
     }
 }
 
-fn read_one(endpoint: &Endpoint, reading: &mut Reading<'_>) -> Result<(), String> {
+fn read_one(endpoint: &Endpoint, reading: &mut Reading<'_>) -> Result<(), Invalid> {
     let name = parse_host(endpoint.dns_name.trim())
         .map_err(|why| format!("dnsName {:?} is not a name: {why}", endpoint.dns_name))?;
     let given = Some(endpoint.record_type.trim()).filter(|text| !text.is_empty());
     let given = given.map(str::parse::<RecordType>).transpose()?;
     if let Some(meta) = given.filter(|rtype| rtype.is_meta()) {
-        return Err(format!("{meta} is no type of stored record; use one such as A or TXT"));
+        return Err(invalid!("{meta} is no type of stored record; use one such as A or TXT"));
     }
     let ttl = match u32::try_from(endpoint.record_ttl) {
         // As for a `DNSRecord`, whose rank it shares.
         Ok(0) => DEFAULT_TTL,
         Ok(ttl @ ..=MAX_TTL) => ttl,
-        _ => return Err(format!("recordTTL must be 0 to {MAX_TTL}, not {}", endpoint.record_ttl)),
+        _ => return Err(invalid!("recordTTL must be 0 to {MAX_TTL}, not {}", endpoint.record_ttl)),
     };
     if endpoint.targets.is_empty() {
         return Err("it has no targets".into());
     } else if given.is_some_and(RecordType::is_singleton) && endpoint.targets.len() > 1 {
-        return Err(format!("a {} takes one target", endpoint.record_type));
+        return Err(invalid!("a {} takes one target", endpoint.record_type));
     }
 
     let mut sets: Vec<Claim> = Vec::new();
@@ -72,7 +73,7 @@ fn read_one(endpoint: &Endpoint, reading: &mut Reading<'_>) -> Result<(), String
     Ok(())
 }
 
-fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, String> {
+fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, Invalid> {
     match rtype {
         // Only text in quotes is in master-file form; other text is meant as it stands.
         RecordType::TXT | RecordType::SPF if !(text.starts_with('"') && text.ends_with('"')) => {
@@ -82,6 +83,6 @@ fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, String>
             Some(alias) if alias != *owner => Ok(alias.wire().to_vec()),
             _ => Err("a CNAME takes the name of another host".into()),
         },
-        _ => rdata::parse_alone(rtype, text).map_err(|error| error.to_string()),
+        _ => rdata::parse_alone(rtype, text).map_err(Invalid::from_error),
     }
 }

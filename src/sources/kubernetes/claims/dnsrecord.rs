@@ -8,6 +8,7 @@ use crate::authority::store::{Claim, Rank};
 use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::sources::kubernetes::config::is_label;
 use crate::sources::kubernetes::object::contract::{self, Operation, Phase};
@@ -57,10 +58,10 @@ fn served_zone(spec: &RecordSpec, reading: &mut Reading<'_>) -> Option<Name> {
     zone
 }
 
-fn claim(spec: &RecordSpec) -> Result<Claim, String> {
+fn claim(spec: &RecordSpec) -> Result<Claim, Invalid> {
     let is_empty = |field: Option<&str>| field.is_some_and(str::is_empty);
     if let Some(cause) = &spec.unreadable {
-        return Err(format!("it is skipped: {cause}"));
+        return Err(invalid!("it is skipped: {cause}"));
     } else if spec.r#type.is_empty() {
         return Err("spec.type is missing; set it to one such as zonelet".into());
     } else if spec.class().is_none() {
@@ -76,7 +77,7 @@ fn claim(spec: &RecordSpec) -> Result<Claim, String> {
         "CNAME" => RecordType::CNAME,
         "TXT" => RecordType::TXT,
         other => {
-            return Err(format!("spec.recordType must be A, AAAA, CNAME or TXT, not {other:?}"));
+            return Err(invalid!("spec.recordType must be A, AAAA, CNAME or TXT, not {other:?}"));
         }
     };
     let name = record_name(&spec.name, rtype)?;
@@ -95,20 +96,20 @@ fn claim(spec: &RecordSpec) -> Result<Claim, String> {
 }
 
 /// A name that Gardener accepts for a record of this type.
-pub fn record_name(text: &str, rtype: RecordType) -> Result<Name, String> {
+pub fn record_name(text: &str, rtype: RecordType) -> Result<Name, Invalid> {
     let prefix = if rtype == RecordType::TXT { "_" } else { "*." };
     let bare = text.strip_prefix(prefix).unwrap_or(text);
     let bare = bare.strip_suffix('.').unwrap_or(bare);
     if !bare.contains('.') || !bare.split('.').all(is_label) {
-        return Err(format!(
+        return Err(invalid!(
             "spec.name {text:?} must be two or more labels of 1 to 63 lower-case letters, digits \
              and inner '-'; for {rtype} it may start with {prefix:?}"
         ));
     }
-    text.parse().map_err(|why| format!("spec.name {text:?} is not a name: {why}"))
+    text.parse().map_err(|why| invalid!("spec.name {text:?} is not a name: {why}"))
 }
 
-fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, String> {
+fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, Invalid> {
     let (value, wanted) = match rtype {
         RecordType::A => {
             (text.parse().ok().map(|ip: Ipv4Addr| ip.octets().into()), "an IPv4 address")
@@ -122,6 +123,7 @@ fn value(rtype: RecordType, text: &str, owner: &Name) -> Result<Vec<u8>, String>
         }
         _ => return Ok(rdata::txt(text.as_bytes())),
     };
-    value
-        .ok_or_else(|| format!("spec.values holds {text:?}, but recordType {rtype} takes {wanted}"))
+    value.ok_or_else(|| {
+        invalid!("spec.values holds {text:?}, but recordType {rtype} takes {wanted}")
+    })
 }

@@ -9,6 +9,7 @@ use crate::authority::store::{Claim, Rank};
 use crate::authority::synthesis::{Form, Spelling};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::sources::kubernetes::config::StandIn;
 use crate::sources::kubernetes::entry::Entry;
@@ -64,20 +65,20 @@ impl Targets {
 }
 
 /// A name as objects write it, with a `*` only as the whole first label. Unicode becomes `xn--`.
-pub fn parse_host(text: &str) -> Result<Name, String> {
+pub fn parse_host(text: &str) -> Result<Name, Invalid> {
     if let Some(space) = text.chars().find(|c| !c.is_ascii() && c.is_whitespace()) {
-        return Err(format!("it holds a no-break space or the like (U+{:04X})", u32::from(space)));
+        return Err(invalid!("it holds a no-break space or the like (U+{:04X})", u32::from(space)));
     } else if !text.is_ascii() {
         let ascii = idna::domain_to_ascii_cow(text.as_bytes(), idna::AsciiDenyList::EMPTY);
         return parse_host(&ascii.map_err(|_| "it is no valid international name (IDNA)")?);
     }
     let rest = text.strip_prefix("*.").unwrap_or(text);
     if let Some(odd) = rest.chars().find(|c| "*/\\".contains(*c)) {
-        return Err(format!("it holds {odd:?}; write a name such as app.lab.test or *.lab.test"));
+        return Err(invalid!("it holds {odd:?}; write a name such as app.lab.test or *.lab.test"));
     }
     match text.parse::<Name>() {
         Ok(name) if name == Name::root() => Err("it is empty".into()),
-        parsed => parsed.map_err(|error| error.to_string()),
+        parsed => parsed.map_err(Invalid::from_error),
     }
 }
 

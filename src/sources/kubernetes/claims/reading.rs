@@ -6,7 +6,7 @@ use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::index::Index;
 use crate::sources::kubernetes::stand_ins::StandIns;
 use crate::sources::kubernetes::warning::{MAX_PER_OBJECT, Reason, Warning};
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// The most records that one object's hosts and addresses may multiply to. Two short lists could
 /// otherwise fill the memory of every replica.

@@ -9,6 +9,7 @@ use super::gateway;
 use super::hosts::{Targets, parse_host};
 use super::reading::Reading;
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::index::Index;
 use crate::sources::kubernetes::kind::{GATEWAY_GROUP, Key, Kind};
 use crate::sources::kubernetes::object::{
@@ -85,7 +86,7 @@ impl<'a> Matches<'a> {
                 match attachment(route, parent, object, index) {
                     Ok(attachment) => attachment,
                     Err(why) => {
-                        this.obstacle = why;
+                        this.obstacle = why.to_string();
                         continue;
                     }
                 };
@@ -141,20 +142,20 @@ fn attachment<'a>(
     parent: &Parent,
     object: &Object,
     index: &'a Index,
-) -> Result<Attachment<'a>, String> {
+) -> Result<Attachment<'a>, Invalid> {
     let missing = |key| format!("{key} is missing, or in a namespace that is not read");
     // No controller has seen a manifest, so none can have accepted it.
     let is_manifest = object.location.is_some();
     let named = index.get(&parent.key).ok_or_else(|| missing(&parent.key))?;
     let (gateway_key, added_listeners) = match &named.body {
         Body::ListenerSet(set) if !set.is_accepted.unwrap_or(is_manifest) => {
-            return Err(format!("{} has not accepted {}", set.gateway, parent.key));
+            return Err(invalid!("{} has not accepted {}", set.gateway, parent.key));
         }
         Body::ListenerSet(set) => (&set.gateway, Some(&set.listeners)),
         _ => (&parent.key, None),
     };
     let Some(found @ Object { body: Body::Gateway(gateway), .. }) = index.get(gateway_key) else {
-        return Err(missing(gateway_key));
+        return Err(missing(gateway_key).into());
     };
     // Some controllers leave the section or the port out of the status.
     let covers = |accepted: &Parent| {
@@ -163,9 +164,9 @@ fn attachment<'a>(
             && (accepted.port.is_none() || accepted.port == parent.port)
     };
     if (route.has_status || !is_manifest) && !route.accepted.iter().any(covers) {
-        return Err(format!("{} has not accepted the route", parent.key));
+        return Err(invalid!("{} has not accepted the route", parent.key));
     } else if found.annotations.is_for_another() {
-        return Err(format!(
+        return Err(invalid!(
             "{gateway_key} has a controller annotation that is not dns-controller"
         ));
     }

@@ -16,7 +16,7 @@ use crate::dns::name::Name;
 use crate::feed::Feed;
 use crate::sources::kubernetes::corefile::{self, CUSTOM, Data, LeftOut, MAIN, MAIN_KEY};
 use crate::sources::kubernetes::object::MANAGER;
-use crate::text::diagnostic::Printable;
+use crate::text::problem::Printable;
 
 /// Far less than the kubelet takes to pass a change on, so a clashing block seldom gets through.
 const LOOK_EVERY: Duration = Duration::from_secs(1);

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::syntax::{self, Directive, Item, Key, has_variable};
 use super::{CUSTOM, Data};
 use crate::dns::name::Name;
+use crate::invalid::Invalid;
 
 /// Plugins that neither hold nor change names.
 const NAMELESS: [&str; 20] = [
@@ -46,7 +47,7 @@ pub struct Forward<'a> {
 
 impl<'a> Block<'a> {
     /// Takes its imports as they stand.
-    pub fn new(words: &[&'a str], directives: Vec<Directive<'a>>) -> Result<Self, String> {
+    pub fn new(words: &[&'a str], directives: Vec<Directive<'a>>) -> Result<Self, Invalid> {
         let keys: Result<Vec<_>, _> = words.iter().map(|word| Key::parse(word)).collect();
         Ok(Self { keys: keys?.concat(), directives })
     }
@@ -95,7 +96,7 @@ pub enum Fit {
 
 impl<'a> Blocks<'a> {
     /// `custom` is the data of [`CUSTOM`], if that could be read.
-    pub fn read(corefile: &'a str, custom: Option<&'a Data>) -> Result<Self, String> {
+    pub fn read(corefile: &'a str, custom: Option<&'a Data>) -> Result<Self, Invalid> {
         let mut reader = Reader { custom, ..Reader::default() };
         reader.add(corefile, true)?;
         let Reader { blocks, imports_custom, .. } = reader;
@@ -208,7 +209,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn add(&mut self, text: &'a str, may_import: bool) -> Result<(), String> {
+    fn add(&mut self, text: &'a str, may_import: bool) -> Result<(), Invalid> {
         for item in syntax::items(text)? {
             match item {
                 Item::Import(pattern) if may_import && !self.imports_custom => {
@@ -216,7 +217,7 @@ impl<'a> Reader<'a> {
                     let files = self.files(pattern, ".server")?;
                     files.into_iter().try_for_each(|text| self.add(text, false))?;
                 }
-                Item::Import(pattern) => return Err(unknown_import(pattern)),
+                Item::Import(pattern) => return Err(unknown_import(pattern).into()),
                 Item::Block(words, directives) => {
                     let directives = self.expand(directives, true)?;
                     match words[..] {
@@ -235,7 +236,7 @@ impl<'a> Reader<'a> {
         &mut self,
         written: Vec<Directive<'a>>,
         may_import: bool,
-    ) -> Result<Vec<Directive<'a>>, String> {
+    ) -> Result<Vec<Directive<'a>>, Invalid> {
         let mut all = Vec::new();
         for directive in written {
             let (before, pattern) = (all.len(), directive.arguments().next().unwrap_or_default());
@@ -246,22 +247,22 @@ impl<'a> Reader<'a> {
                         all.extend(self.expand(syntax::directives(text)?, false)?);
                     }
                 }
-                ("import", None) => return Err(unknown_import(pattern)),
-                (name, _) if has_variable(name) => return Err(format!("{name} names a plugin")),
+                ("import", None) => return Err(unknown_import(pattern).into()),
+                (name, _) if has_variable(name) => return Err(invalid!("{name} names a plugin")),
                 _ => all.push(directive),
             }
             self.directives += all.len() - before;
             if self.directives > MAX_DIRECTIVES {
-                return Err(format!("it has more than {MAX_DIRECTIVES} directives"));
+                return Err(invalid!("it has more than {MAX_DIRECTIVES} directives"));
             }
         }
         Ok(all)
     }
 
     /// The keys of [`CUSTOM`] that an import stands for, as k3s, AKS and Gardener mount them.
-    fn files(&self, pattern: &str, ending: &str) -> Result<Vec<&'a str>, String> {
+    fn files(&self, pattern: &str, ending: &str) -> Result<Vec<&'a str>, Invalid> {
         if !pattern.ends_with(&format!("custom/*{ending}")) {
-            return Err(unknown_import(pattern));
+            return Err(unknown_import(pattern).into());
         }
         let custom = self.custom.ok_or(format!("zonelet may not read kube-system/{CUSTOM}"))?;
         Ok(custom.iter().filter(|(key, _)| key.ends_with(ending)).map(|(_, it)| &**it).collect())

@@ -16,6 +16,7 @@ pub use self::blocks::Forward;
 use self::blocks::{Block, Fit};
 use self::syntax::Item;
 use crate::dns::name::{Name, outermost_plain};
+use crate::invalid::Invalid;
 
 /// The usual ConfigMap in `kube-system`, and the key of its Corefile.
 pub const MAIN: &str = "coredns";
@@ -72,7 +73,7 @@ pub fn with_zonelet(
     let (mut data, mut left_out) = (without_block(data), LeftOut::new());
     let blocks = match read(&data, other) {
         Ok(blocks) => blocks,
-        Err(why) => return (data, [(why, outermost_plain(zones))].into()),
+        Err(why) => return (data, [(why.into(), outermost_plain(zones))].into()),
     };
     let mut free = Vec::new();
     for zone in zones.iter().flat_map(|zone| outermost_plain(std::slice::from_ref(zone))) {
@@ -91,12 +92,12 @@ pub fn with_zonelet(
 }
 
 /// Takes the data of [`with_zonelet`]. The error says why no block can be added.
-pub fn read<'a>(data: &'a Data, other: Option<&'a Data>) -> Result<Blocks<'a>, String> {
+pub fn read<'a>(data: &'a Data, other: Option<&'a Data>) -> Result<Blocks<'a>, Invalid> {
     let is_main = data.contains_key(MAIN_KEY);
     let (main, custom) = if is_main { (Some(data), other) } else { (other, Some(data)) };
     let corefile = main.and_then(|main| main.get(MAIN_KEY)).ok_or("no Corefile was found")?;
     match Blocks::read(corefile, custom) {
-        Err(why) => Err(format!("the Corefile is left alone, since {why}")),
+        Err(why) => Err(invalid!("the Corefile is left alone, since {why}")),
         Ok(blocks) if is_main || blocks.imports_custom => Ok(blocks),
         Ok(_) => Err("the Corefile does not import custom/*.server".into()),
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use ipnet::IpNet;
 
 use crate::dns::name::{Name, reverse_name};
+use crate::invalid::Invalid;
 
 /// A word as it is written, with its quotes.
 #[derive(Clone, Copy)]
@@ -71,7 +72,7 @@ pub enum Item<'a> {
 
 type Words<'a> = std::iter::Peekable<std::vec::IntoIter<Word<'a>>>;
 
-pub fn items(text: &str) -> Result<Vec<Item<'_>>, String> {
+pub fn items(text: &str) -> Result<Vec<Item<'_>>, Invalid> {
     let (mut words, mut items) = (words(text)?, Vec::new());
     while let Some(first) = words.next() {
         if first.text() == "import" {
@@ -94,14 +95,14 @@ pub fn items(text: &str) -> Result<Vec<Item<'_>>, String> {
 }
 
 /// Reads a file that is imported into a block.
-pub fn directives(text: &str) -> Result<Vec<Directive<'_>>, String> {
+pub fn directives(text: &str) -> Result<Vec<Directive<'_>>, Invalid> {
     let mut words = words(text)?;
     let directives = directives_from(&mut words)?;
     words.next().map_or(Ok(directives), |_| Err("an imported file closes its block".into()))
 }
 
 /// Stops before the brace that closes the block.
-fn directives_from<'a>(words: &mut Words<'a>) -> Result<Vec<Directive<'a>>, String> {
+fn directives_from<'a>(words: &mut Words<'a>) -> Result<Vec<Directive<'a>>, Invalid> {
     let mut directives = Vec::new();
     while let Some(name) = words.next_if(|word| word.text() != "}") {
         let (mut all, mut depth) = (vec![name], 0_usize);
@@ -112,21 +113,21 @@ fn directives_from<'a>(words: &mut Words<'a>) -> Result<Vec<Directive<'a>>, Stri
                 "{" => depth += 1,
                 "}" => depth = depth.checked_sub(1).ok_or_else(unpaired)?,
                 "import" if word.starts_line => {
-                    return Err(format!("{} imports its options", name.text()));
+                    return Err(invalid!("{} imports its options", name.text()));
                 }
                 _ => {}
             }
             all.push(word);
         }
         if depth > 0 || name.text() == "{" {
-            return Err(unpaired());
+            return Err(unpaired().into());
         }
         directives.push(Directive(all));
     }
     Ok(directives)
 }
 
-fn words(text: &str) -> Result<Words<'_>, String> {
+fn words(text: &str) -> Result<Words<'_>, Invalid> {
     let (mut rest, mut words, mut starts_line) =
         (text.trim_start_matches('\u{feff}'), Vec::new(), true);
     while let Some(first) = rest.chars().next() {
@@ -173,7 +174,7 @@ pub struct Key<'a> {
 
 impl<'a> Key<'a> {
     /// Reads `[SCHEME://]ZONE[:PORT]`, where a network stands for its reverse zones.
-    pub fn parse(word: &'a str) -> Result<Vec<Self>, String> {
+    pub fn parse(word: &'a str) -> Result<Vec<Self>, Invalid> {
         let (scheme, rest) = word.split_once("://").unwrap_or(("dns", word));
         let is_port = |text: &str| text.parse::<u16>().is_ok() || has_variable(text);
         let (zone, port) = match rest.rsplit_once(':') {

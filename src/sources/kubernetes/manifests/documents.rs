@@ -8,10 +8,11 @@ use serde_json::value::RawValue;
 
 use super::recognize::{Head, recognize};
 use super::{kustomize, yaml};
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::kind::Kind;
 use crate::sources::kubernetes::object::{Annotations, Body, Object, RawObject};
-use crate::text::diagnostic::Diagnostic;
+use crate::text::problem::Problem;
 
 /// The most errors, and the most warnings, that are shown for one file.
 pub const MAX_SHOWN: usize = 20;
@@ -22,8 +23,8 @@ const MAX_VALUES: usize = 250_000;
 pub struct Contents {
     /// Each with its line.
     pub objects: Vec<(u32, Object)>,
-    pub errors: Vec<Diagnostic>,
-    pub warnings: Vec<Diagnostic>,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
 }
 
 /// Each document is parsed by itself, so that a broken one leaves the others in force.
@@ -43,7 +44,7 @@ pub fn read(file: &str, text: &str, config: &Config) -> Contents {
     }
     if reader.unshown > 0 {
         let message = format!("it has {} more errors", reader.unshown);
-        reader.contents.errors.push(Diagnostic::error(file, message));
+        reader.contents.errors.push(Problem::error(file, message));
     }
     reader.contents
 }
@@ -111,7 +112,7 @@ impl Reader<'_> {
 
     fn error(&mut self, line: u32, message: &str) {
         match self.contents.errors.len() < MAX_SHOWN {
-            true => self.contents.errors.push(Diagnostic::error(self.file, message).at_line(line)),
+            true => self.contents.errors.push(Problem::error(self.file, message).at_line(line)),
             false => self.unshown += 1,
         }
     }
@@ -187,15 +188,15 @@ impl Reader<'_> {
             let version = head.api_version.as_deref().unwrap_or_default();
             let message =
                 format!("{kind} {} ({version}): {}", name.unwrap_or_default(), ignored.message);
-            self.contents.warnings.push(Diagnostic::warning(self.file, message).at_line(line));
+            self.contents.warnings.push(Problem::warning(self.file, message).at_line(line));
         }
     }
 }
 
-fn parse(json: &str) -> Result<RawObject, String> {
+fn parse(json: &str) -> Result<RawObject, Invalid> {
     let mut values = json.bytes().filter(|byte| b",{[".contains(byte));
     match values.nth(MAX_VALUES) {
-        Some(_) => Err(format!("it is over the limit of {MAX_VALUES} values; split it")),
+        Some(_) => Err(invalid!("it is over the limit of {MAX_VALUES} values; split it")),
         None => RawObject::parse(json),
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use walkdir::{DirEntry, WalkDir};
+
 use crate::setting::Setting;
 use crate::sources::files::is_hidden;
 use crate::sources::files::reload::Listing;
@@ -36,54 +38,44 @@ impl AsRef<Path> for Manifest {
 
 /// The files at and below some paths, each once.
 pub fn list(paths: &[PathBuf]) -> Listing<Manifest> {
-    let mut walk = Walk::default();
-    for path in paths {
-        let exists = path.metadata().map_err(|error| error.to_string());
-        if let Err(cause) = exists.and_then(|_| walk.visit(path, 0)) {
-            walk.listing.cannot_read(path, format!("cannot be read: {cause}"));
-        }
-        walk.given += 1;
-    }
-    walk.listing
-}
-
-#[derive(Default)]
-struct Walk {
-    listing: Listing<Manifest>,
-    /// How many of the given paths are done.
-    given: usize,
-    seen: BTreeSet<PathBuf>,
-}
-
-impl Walk {
-    fn visit(&mut self, path: &Path, depth: usize) -> Result<(), String> {
-        let is_folder = path.is_dir();
-        let is_wanted = depth == 0 || !is_hidden(path) && (is_folder || is_manifest(path));
-        // Links may lead to one place twice, or in a circle.
-        if !is_wanted || !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
-            return Ok(());
-        } else if self.seen.len() > MAX_FILES {
-            return Err(format!("the manifests are more than {MAX_FILES} files and folders"));
-        } else if !is_folder {
-            self.listing.files.insert(Manifest { given: self.given, path: path.into() });
-            return Ok(());
-        } else if depth > MAX_DEPTH {
-            return Err(format!(
-                "it lies more than {MAX_DEPTH} folders deep; name it in {}",
-                Setting::Manifests
-            ));
-        }
-        self.listing.folders.push(path.into());
-        let entries =
-            path.read_dir().and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-        let entries: BTreeSet<PathBuf> = entries.map_err(|error| error.to_string())?;
-        for entry in entries {
-            match self.visit(&entry, depth + 1) {
-                Err(cause) if self.seen.len() > MAX_FILES => return Err(cause),
-                Err(cause) => self.listing.cannot_read(&entry, format!("cannot be read: {cause}")),
-                Ok(()) => {}
+    let (mut listing, mut seen) = (Listing::default(), BTreeSet::new());
+    for (given, top) in paths.iter().enumerate() {
+        let walk = WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter();
+        // Links may lead to one place twice.
+        let is_wanted = |entry: &DirEntry| {
+            let path = entry.path();
+            (entry.depth() == 0 || !is_hidden(path) && (path.is_dir() || is_manifest(path)))
+                && seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))
+        };
+        let mut walk = walk.filter_entry(is_wanted);
+        while let Some(entry) = walk.next() {
+            if listing.files.len() + listing.folders.len() >= MAX_FILES {
+                let why = format!("the manifests are more than {MAX_FILES} files and folders");
+                listing.cannot_read(top, format!("cannot be read: {why}"));
+                break;
+            }
+            match entry {
+                Ok(entry) if !entry.file_type().is_dir() => {
+                    listing.files.insert(Manifest { given, path: entry.into_path() });
+                }
+                Ok(entry) if entry.depth() <= MAX_DEPTH => listing.folders.push(entry.into_path()),
+                Ok(entry) => {
+                    walk.skip_current_dir();
+                    let why = format!("it lies more than {MAX_DEPTH} folders deep");
+                    let why = format!("cannot be read: {why}; name it in {}", Setting::Manifests);
+                    listing.cannot_read(entry.path(), why);
+                }
+                // A circle of links, or a broken link that is no manifest, hides nothing.
+                Err(error) => {
+                    let path = error.path().unwrap_or(top);
+                    let hides = error.depth() == 0
+                        || !is_hidden(path) && (path.is_dir() || is_manifest(path));
+                    if let Some(why) = error.io_error().filter(|_| hides) {
+                        listing.cannot_read(path, format!("cannot be read: {why}"));
+                    }
+                }
             }
         }
-        Ok(())
     }
+    listing
 }

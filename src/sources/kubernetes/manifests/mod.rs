@@ -18,7 +18,8 @@ use crate::authority::store::OwnerKind;
 use crate::error::SourceError;
 use crate::feed::{Feed, Source};
 use crate::setting::Setting;
-use crate::sources::files::reload::Reloader;
+use crate::sources::files::reload::{self, Reloader};
+use crate::text::problem::Problem;
 
 /// Serves the names that Kubernetes objects in YAML or JSON files declare, with no cluster. Only a
 /// missing path stops the server from starting; a broken document is skipped.
@@ -27,7 +28,8 @@ pub struct Manifests {
     paths: Vec<PathBuf>,
     config: Arc<Config>,
     /// Whether a cluster is served too, from whose objects these must be told apart.
-    pub(crate) is_beside_cluster: bool,
+    #[doc(hidden)]
+    pub is_beside_cluster: bool,
     reloader: Option<Reloader<ManifestFiles>>,
 }
 
@@ -43,7 +45,7 @@ impl Manifests {
         Self { config: config.into(), ..self }
     }
 
-    pub(crate) fn files(&self, feed: &Feed) -> ManifestFiles {
+    fn files(&self, feed: &Feed) -> ManifestFiles {
         let kind = if self.is_beside_cluster { OwnerKind::Manifest } else { OwnerKind::Object };
         let catalog = Catalog::new(self.config.clone(), feed, kind);
         ManifestFiles::new(self.paths.clone(), catalog)
@@ -68,6 +70,10 @@ impl Source for Manifests {
         let (reloader, _) = Reloader::start(self.files(feed), feed).await;
         self.reloader = Some(reloader);
         Ok(())
+    }
+
+    fn check(&self, feed: &Feed) -> Vec<Problem> {
+        reload::check(self.files(feed))
     }
 
     async fn run(&mut self, feed: &Feed) -> Result<(), SourceError> {

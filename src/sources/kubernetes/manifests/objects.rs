@@ -11,7 +11,7 @@ use crate::sources::kubernetes::kind::Key;
 use crate::sources::kubernetes::object::Object;
 use crate::sources::kubernetes::warning::Reason;
 use crate::text;
-use crate::text::diagnostic::{Diagnostic, count};
+use crate::text::problem::{Problem, count};
 
 const MAX_FILE_SIZE: u64 = 64 << 20;
 
@@ -58,7 +58,7 @@ impl Files for ManifestFiles {
         let name = file.path.display().to_string();
         let text = match text::file::read_to_string(&file.path, MAX_FILE_SIZE) {
             Ok(text) => text,
-            Err(why) => return Diagnostic::error(name, format!("cannot be read: {why}")).into(),
+            Err(why) => return Problem::error(name, format!("cannot be read: {why}")).into(),
         };
         let Contents { mut objects, errors, warnings } =
             documents::read(&name, &text, &self.catalog.config);
@@ -66,7 +66,7 @@ impl Files for ManifestFiles {
             let given: BTreeSet<Key> = objects.iter().map(|(_, it)| it.key.clone()).collect();
             objects.extend(earlier.iter().filter(|(_, it)| !given.contains(&it.key)).cloned());
         }
-        Parsed { content: Some(objects), diagnostics: [errors, warnings].concat() }
+        Parsed { content: Some(objects), problems: [errors, warnings].concat() }
     }
 
     fn serve(&mut self, changes: Vec<(Manifest, Option<Self::Content>)>) {
@@ -94,43 +94,43 @@ impl Files for ManifestFiles {
         self.catalog.renew();
     }
 
-    fn conflicts(&self) -> Vec<Diagnostic> {
-        let (mut diagnostics, mut served) = (Vec::new(), BTreeMap::new());
+    fn conflicts(&self) -> Vec<Problem> {
+        let (mut problems, mut served) = (Vec::new(), BTreeMap::new());
         for (file, line, object @ Object { key, .. }) in self.all() {
             if let Some((other, at, _)) = served.insert(key, (file, line, object)) {
                 let message =
                     format!("{key} replaces the one at {}:{at}; rename one", other.display());
-                diagnostics.push(Diagnostic::warning(file.display(), message).at_line(line));
+                problems.push(Problem::warning(file.display(), message).at_line(line));
             }
         }
         // Verdicts are in only when all zones are.
         if self.catalog.feed.served().may_gain_zones() {
-            return first_of_each_file(diagnostics);
+            return first_of_each_file(problems);
         }
         for (key, (file, line, object)) in served {
             for warning in self.catalog.assess(object).1 {
                 let message = format!("{key}: {}", warning.message);
-                let diagnostic = match warning.reason {
-                    Reason::InvalidValue => Diagnostic::error(file.display(), message),
-                    _ => Diagnostic::warning(file.display(), message),
+                let problem = match warning.reason {
+                    Reason::InvalidValue => Problem::error(file.display(), message),
+                    _ => Problem::warning(file.display(), message),
                 };
-                diagnostics.push(diagnostic.at_line(line));
+                problems.push(problem.at_line(line));
             }
         }
-        first_of_each_file(diagnostics)
+        first_of_each_file(problems)
     }
 }
 
 /// The first errors and the first warnings of each file, and how many are left out.
-fn first_of_each_file(mut all: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    all.sort_by(|a, b| (&a.file, !a.is_error(), a.line).cmp(&(&b.file, !b.is_error(), b.line)));
+fn first_of_each_file(mut all: Vec<Problem>) -> Vec<Problem> {
+    all.sort_by(|a, b| (&a.subject, a.severity, a.line).cmp(&(&b.subject, b.severity, b.line)));
     let mut shown = Vec::new();
-    for alike in all.chunk_by(|a, b| (&a.file, a.is_error()) == (&b.file, b.is_error())) {
+    for alike in all.chunk_by(|a, b| (&a.subject, a.severity) == (&b.subject, b.severity)) {
         shown.extend(alike.iter().take(MAX_SHOWN).cloned());
         if let Some(more @ 1..) = alike.len().checked_sub(MAX_SHOWN) {
             let what = if alike[0].is_error() { "more error" } else { "more warning" };
             shown
-                .push(Diagnostic::warning(&alike[0].file, format!("it has {}", count(more, what))));
+                .push(Problem::warning(&alike[0].subject, format!("it has {}", count(more, what))));
         }
     }
     shown

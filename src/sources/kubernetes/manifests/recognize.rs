@@ -1,5 +1,6 @@
 //! Tells which kind a manifest is, or was meant to be.
 
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::kind::Kind;
 
 /// The top-level fields that say what a document is. Those that are borrowed hold JSON.
@@ -12,7 +13,7 @@ pub struct Head<'a> {
 }
 
 /// `None` for what is not zonelet's business, and an error for what was probably meant to be.
-pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, String> {
+pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
     let [named, version] =
         [&head.kind, &head.api_version].map(|it| it.as_deref().unwrap_or_default().trim());
     let is_word = !named.is_empty() && named.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -23,9 +24,9 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, String> {
     } else if head.items.is_some()
         && (is_like_list && is_word || version == "v1" || named.is_empty() && !version.is_empty())
     {
-        return Err(format!("it has items, but its kind is {named:?}; write kind: List"));
+        return Err(invalid!("it has items, but its kind is {named:?}; write kind: List"));
     } else if !is_word && !version.is_empty() && head.metadata.is_some() {
-        return Err(format!("its kind is {named:?}; write one such as Ingress"));
+        return Err(invalid!("its kind is {named:?}; write one such as Ingress"));
     } else if !is_word {
         return Ok(None);
     }
@@ -39,11 +40,11 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, String> {
         // These short words have many neighbours, and give no names themselves.
         _ if kind.is_on_demand() => Ok(None),
         (1..=2, 0..=2) if !version.is_empty() => {
-            Err(format!("its kind is {named:?}; write kind: {}", kind.names().kind))
+            Err(invalid!("its kind is {named:?}; write kind: {}", kind.names().kind))
         }
         // Istio has a Gateway too, and Knative a Service.
         (0, 3..) if group.contains('.') => Ok(None),
-        (0, _) => Err(format!("write apiVersion: {}", kind.api_version())),
+        (0, _) => Err(invalid!("write apiVersion: {}", kind.api_version())),
         _ => Ok(None),
     }
 }

@@ -3,11 +3,12 @@
 use serde::Deserialize;
 
 use super::json::{SpecAndStatus, parse};
+use crate::invalid::Invalid;
 
 #[derive(Debug, Clone)]
 pub struct DnsEndpoint {
     /// Each is parsed by itself, so that a bad one leaves the others in force.
-    pub endpoints: Box<[Result<Endpoint, String>]>,
+    pub endpoints: Box<[Result<Endpoint, Invalid>]>,
     pub observed_generation: Option<i64>,
 }
 
@@ -22,7 +23,7 @@ pub struct Endpoint {
 }
 
 impl DnsEndpoint {
-    pub fn parse(json: &str) -> Result<Self, String> {
+    pub fn parse(json: &str) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::contract::{self, Phase, Request, Status};
 use super::json::{SpecAndStatus, parse};
 use super::raw::RawObject;
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::config::{Class, Config};
 
 #[derive(Debug, Clone)]
@@ -80,7 +81,7 @@ impl Mirror {
 }
 
 impl DnsRecord {
-    pub fn parse(raw: &RawObject, config: &Config) -> Result<Self, String> {
+    pub fn parse(raw: &RawObject, config: &Config) -> Result<Self, Invalid> {
         let json = &raw.json;
         let (spec, status) = match parse::<SpecAndStatus<RecordSpec, Status>>(json) {
             Ok(SpecAndStatus { spec, status }) => (spec, status),
@@ -131,13 +132,13 @@ impl RecordSpec {
 
 /// Reads what it can of a record that does not parse, which still needs a status and must not be
 /// stuck with its finalizer. A status that makes no sense is written anew.
-fn salvage(json: &str) -> Result<(RecordSpec, Status), String> {
+fn salvage(json: &str) -> Result<(RecordSpec, Status), Invalid> {
     let SpecAndStatus::<Value, Value> { spec: fields, status } = parse(json)?;
     let spec = parse::<SpecAndStatus<RecordSpec, Value>>(json).map(|both| both.spec);
     let spec = spec.unwrap_or_else(|cause| RecordSpec {
         r#type: fields["type"].as_str().unwrap_or_default().into(),
         class: fields["class"].as_str().map(Into::into),
-        unreadable: Some(cause.into()),
+        unreadable: Some((*cause).into()),
         ..RecordSpec::default()
     });
     Ok((spec, parse(&status.to_string()).unwrap_or_default()))

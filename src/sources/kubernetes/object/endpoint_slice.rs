@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::RawObject;
 use super::json::parse_used;
+use crate::invalid::Invalid;
 
 const USED: &str =
     "addressType endpoints addresses hostname conditions ready targetRef kind name nodeName";
@@ -32,7 +33,7 @@ impl EndpointSlice {
     /// The label that names a slice's Service.
     pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
-    pub fn parse(raw: &RawObject) -> Result<Self, String> {
+    pub fn parse(raw: &RawObject) -> Result<Self, Invalid> {
         // k8s-openapi's EndpointSlice would refuse a manifest of an older version.
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -50,7 +51,7 @@ impl EndpointSlice {
         if let Some(odd) =
             pods.iter().flat_map(|pod| &pod.addresses).find(|it| it.parse::<IpAddr>().is_err())
         {
-            return Err(format!("endpoints holds {odd:?}, which is no IP address"));
+            return Err(invalid!("endpoints holds {odd:?}, which is no IP address"));
         }
         let endpoints = pods.into_iter().map(|pod| PodEndpoint {
             addresses: pod.addresses.iter().filter_map(|text| text.parse().ok()).collect(),

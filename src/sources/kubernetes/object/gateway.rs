@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::json::{SpecAndStatus, parse};
 use super::route::{Condition, ParentRef};
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::kind::{Key, Kind};
 
 #[derive(Debug, Clone)]
@@ -43,7 +44,7 @@ pub struct AllowedKind {
 }
 
 impl Gateway {
-    pub fn parse(json: &str) -> Result<Self, String> {
+    pub fn parse(json: &str) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
@@ -76,7 +77,7 @@ pub struct ListenerSet {
 }
 
 impl ListenerSet {
-    pub fn parse(json: &str, key: &Key) -> Result<Self, String> {
+    pub fn parse(json: &str, key: &Key) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {

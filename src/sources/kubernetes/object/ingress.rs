@@ -7,6 +7,7 @@ use kube::ResourceExt;
 
 use super::RawObject;
 use super::json::{SpecAndStatus, parse_used, texts};
+use crate::invalid::Invalid;
 
 const USED: &str =
     "spec ingressClassName rules host tls hosts status loadBalancer ingress ip hostname";
@@ -19,7 +20,7 @@ pub struct Ingress {
 }
 
 impl Ingress {
-    pub fn parse(raw: &RawObject) -> Result<Self, String> {
+    pub fn parse(raw: &RawObject) -> Result<Self, Invalid> {
         let SpecAndStatus::<IngressSpec, IngressStatus> { spec, status } =
             parse_used(&raw.json, USED)?;
         let ruled = spec.rules.into_iter().flatten().filter_map(|rule| rule.host);

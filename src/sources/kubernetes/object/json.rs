@@ -1,5 +1,6 @@
 //! Reads an object's JSON as leniently as Kubernetes does.
 
+use crate::invalid::Invalid;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -16,17 +17,17 @@ pub struct SpecAndStatus<Spec: Default, Status: Default> {
 }
 
 /// Reads JSON; the error names the field. As in Kubernetes, `null` counts as absent.
-pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Invalid> {
     serde_json::from_str(json).or_else(|_| {
-        let mut value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let mut value = serde_json::from_str(json).map_err(Invalid::from_error)?;
         drop_nulls(&mut value);
-        serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+        serde_path_to_error::deserialize(value).map_err(Invalid::from_error)
     })
 }
 
 /// As [`parse`], for k8s-openapi's types, which check every field. A fault counts only in those
 /// that `used` names, so that a backend's port in quotes does not cost an Ingress its hosts.
-pub fn parse_used<T: DeserializeOwned>(json: &str, used: &str) -> Result<T, String> {
+pub fn parse_used<T: DeserializeOwned>(json: &str, used: &str) -> Result<T, Invalid> {
     serde_json::from_str(json).or_else(|_| parse(&only(used, json, MAX_DEPTH).to_string()))
 }
 

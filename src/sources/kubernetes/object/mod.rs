@@ -102,7 +102,7 @@ impl Object {
             selected: config.selector.matches(raw.labels()),
             location: None,
             annotations: Annotations::pick(Some(kind), raw),
-            body: body.unwrap_or_else(Body::Unreadable),
+            body: body.unwrap_or_else(|why| Body::Unreadable(why.into())),
         }
     }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::RawObject;
 use super::json::{SpecAndStatus, parse};
+use crate::invalid::Invalid;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
@@ -26,7 +27,7 @@ pub enum Access {
 }
 
 impl Node {
-    pub fn parse(raw: &RawObject) -> Result<Self, String> {
+    pub fn parse(raw: &RawObject) -> Result<Self, Invalid> {
         // k8s-openapi's NodeStatus would also build the list of images, on every heartbeat.
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -69,7 +70,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    pub fn parse(json: &str) -> Result<Self, String> {
+    pub fn parse(json: &str) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Spec {

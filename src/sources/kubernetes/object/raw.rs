@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::json::parse_used;
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::kind::{Key, Kind};
 
 /// The field manager of zonelet's writes, and the value of its labels.
@@ -29,7 +30,7 @@ pub struct RawObject {
 }
 
 impl RawObject {
-    pub fn parse(json: &str) -> Result<Self, String> {
+    pub fn parse(json: &str) -> Result<Self, Invalid> {
         #[derive(Deserialize)]
         struct Head {
             metadata: ObjectMeta,

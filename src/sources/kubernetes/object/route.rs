@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::json::{SpecAndStatus, parse};
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::kind::{GATEWAY_GROUP, Key, Kind};
 
 #[derive(Debug, Clone)]
@@ -60,7 +61,7 @@ impl Condition {
 }
 
 impl Route {
-    pub fn parse(json: &str, namespace: &str) -> Result<Self, String> {
+    pub fn parse(json: &str, namespace: &str) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {

@@ -7,6 +7,7 @@ use kube::ResourceExt;
 
 use super::json::{SpecAndStatus, parse_used, texts};
 use super::{Annotation, Annotations, Proxy, RawObject};
+use crate::invalid::Invalid;
 use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::kind::Kind;
 
@@ -57,7 +58,7 @@ impl fmt::Display for Port {
 }
 
 impl Service {
-    pub fn parse(raw: &RawObject, config: &Config) -> Result<Self, String> {
+    pub fn parse(raw: &RawObject, config: &Config) -> Result<Self, Invalid> {
         let SpecAndStatus::<ServiceSpec, ServiceStatus> { spec, status } =
             parse_used(&raw.json, USED)?;
         let ports = |number: fn(&ServicePort) -> Option<i32>| {

@@ -5,6 +5,7 @@ use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::dns::serial;
 use crate::dns::wire::{WireRecord, class};
+use crate::invalid::Invalid;
 use crate::storage::content;
 use crate::storage::edit::Edit;
 use crate::storage::model::Record;
@@ -13,7 +14,7 @@ use crate::storage::model::Record;
 pub fn apply<'a>(
     edit: &mut Edit<'_>,
     changes: &'a [WireRecord],
-) -> Result<Vec<&'a WireRecord>, String> {
+) -> Result<Vec<&'a WireRecord>, Invalid> {
     let mut ignored = Vec::new();
     for change @ WireRecord { name, rtype, value, .. } in changes {
         // A generated zone falls back on its generated SOA and NS, so only the others need a guard.
@@ -42,7 +43,7 @@ pub fn apply<'a>(
 fn add(
     edit: &mut Edit<'_>,
     WireRecord { name, rtype, ttl, value, .. }: &WireRecord,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     let rtype = content::check_type(*rtype)?;
     let set = edit.set(name, rtype);
     if rtype == RecordType::SOA
@@ -53,7 +54,7 @@ fn add(
     }
     let record = Record::from_value(rtype, value.clone());
     if !record.reads_back(rtype) {
-        return Err(format!("{name} {rtype}: its data has no text form"));
+        return Err(invalid!("{name} {rtype}: its data has no text form"));
     }
     // RFC 2181 section 8.
     set.ttl = if *ttl > MAX_TTL { 0 } else { *ttl };

@@ -14,6 +14,7 @@ use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::dns::serial::{self, SerialRule};
 use crate::dns::wire::{ExtendedError, Message, Rcode, WireRecord, class};
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::storage::edit::Edit;
 use crate::storage::metadata;
@@ -128,14 +129,14 @@ impl From<Refusal> for Denial {
         match refusal {
             Refusal::NoZone => Self::NO_SUCH_ZONE,
             Refusal::ReadOnly(_, why) => Self::refused("the zone is read-only").with(why.into()),
-            Refusal::Unsound(why) => misfit(why.to_string()),
+            Refusal::Unsound(why) => misfit(Invalid::from_error(why)),
         }
     }
 }
 
-fn misfit(why: String) -> Denial {
+fn misfit(why: Invalid) -> Denial {
     let text = "a record does not fit the zone; the server's log says why";
-    Denial::new(Rcode::REFUSED, ExtendedError::OTHER, text).with(why)
+    Denial::new(Rcode::REFUSED, ExtendedError::OTHER, text).with(why.to_string())
 }
 
 /// An update must move the serial (section 3.6), even where the API's changes do not.
