@@ -28,6 +28,7 @@
 //! | `http` | `Http`: probes, metrics and the status page |
 //! | `tls` | `Tls`: DNS over TLS, HTTPS and QUIC |
 //! | `hickory` | [`Authority`] as a hickory-server `RequestHandler` |
+//! | `reqwest` | [`Resolver`] as a resolver for reqwest. It is the only one that is off by default |
 #![cfg_attr(doc, warn(missing_docs))]
 
 // First, for its macro.
@@ -64,15 +65,27 @@ mod text;
 mod transfer;
 mod zonefile;
 
+// Other crates' types in this one's signatures, so that a program needs no matching version.
+#[cfg(any(feature = "http", feature = "powerdns"))]
+pub use axum;
+#[cfg(feature = "hickory")]
+pub use hickory_server;
+pub use ipnet::IpNet;
+#[cfg(feature = "kubernetes")]
+pub use kube;
+#[cfg(feature = "reqwest")]
+pub use reqwest;
+
 #[cfg(feature = "updates")]
 pub use self::access::KeyRule;
 pub use self::authority::answer::Transport;
 pub use self::authority::store::Rank;
 pub use self::authority::synthesis::Form;
+pub use self::dns::record_type::RecordType;
 pub use self::dns::wire::Rcode;
 pub use self::error::{Error, SourceError};
 pub use self::feed::{Claim, Feed, Scope, Source};
-pub use self::invalid::Invalid;
+pub use self::invalid::{ErrorKind, Invalid};
 pub use self::net::faults::{Effect, Fault};
 #[cfg(feature = "tls")]
 pub use self::server::encrypted::Tls;
@@ -80,7 +93,9 @@ pub use self::server::encrypted::Tls;
 pub use self::server::http::Http;
 #[cfg(feature = "updates")]
 pub use self::server::written::WrittenRecords;
-pub use self::server::{Answer, Authority, Builder, Query, Record, Server, Zone};
+pub use self::server::{
+    Answer, Authority, Builder, Query, QueryState, Record, Resolver, Server, Zone,
+};
 #[cfg(feature = "files")]
 pub use self::sources::files::{local::LocalRecords, zones::ZoneFiles};
 #[cfg(feature = "kubernetes")]

@@ -42,6 +42,12 @@ pub enum NameError {
 }
 
 impl Name {
+    /// Reads a name that a caller has given, and repeats it in the error.
+    pub(crate) fn from_input(text: &str) -> Result<Self, crate::invalid::Invalid> {
+        let invalid = |why| invalid!("{text:?} is not a domain name: {why}");
+        text.parse().map_err(|why| invalid(why).of(crate::invalid::ErrorKind::Name))
+    }
+
     /// The root name.
     pub fn root() -> Self {
         Self::from_wire(&[0])

@@ -1,6 +1,6 @@
 //! Record types and their mnemonics.
 
-use crate::invalid::Invalid;
+use crate::invalid::{ErrorKind, Invalid};
 use std::fmt;
 use std::str::FromStr;
 
@@ -44,6 +44,7 @@ record_types! {
 
 impl RecordType {
     /// Reads a mnemonic or `TYPE123`.
+    #[doc(hidden)]
     pub fn from_text(text: &[u8]) -> Option<Self> {
         let known = MNEMONICS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(text));
         if let Some(&(_, rtype)) = known {
@@ -57,11 +58,13 @@ impl RecordType {
     }
 
     /// A, AAAA, CNAME and ALIAS: the types that say where a name leads, and are decided together.
+    #[doc(hidden)]
     pub fn is_address(self) -> bool {
         matches!(self, Self::A | Self::AAAA | Self::CNAME | Self::ALIAS)
     }
 
     /// Whether a name holds at most one record of this type.
+    #[doc(hidden)]
     pub fn is_singleton(self) -> bool {
         matches!(self, Self::CNAME | Self::SOA | Self::DNAME | Self::ALIAS)
     }
@@ -69,6 +72,7 @@ impl RecordType {
     /// For the types whose data holds names at a fixed place: how many bytes come before them,
     /// and how many names follow.
     #[inline]
+    #[doc(hidden)]
     pub fn names_in_data(self) -> Option<(usize, usize)> {
         match self {
             Self::NS | Self::CNAME | Self::DNAME | Self::PTR | Self::ALIAS => Some((0, 1)),
@@ -84,26 +88,31 @@ impl RecordType {
 
     /// Whether those names may be sent compressed (RFC 3597 section 4).
     #[inline]
+    #[doc(hidden)]
     pub fn is_compressible(self) -> bool {
         matches!(self, Self::NS | Self::CNAME | Self::PTR | Self::SOA | Self::MINFO | Self::MX)
     }
 
     /// Whether the type exists only in messages, never in zones (RFC 6895 section 3.1).
+    #[doc(hidden)]
     pub fn is_meta(self) -> bool {
         matches!(self.0, 0 | 41 | 128..=255)
     }
 
     /// RRSIG, NSEC and NSEC3, which follow from a zone's other records.
+    #[doc(hidden)]
     pub fn is_made_by_signer(self) -> bool {
         matches!(self, Self::RRSIG | Self::NSEC | Self::NSEC3)
     }
 
     /// Whether the type may stand beside a CNAME (RFC 4035 section 2.5).
+    #[doc(hidden)]
     pub fn may_accompany_cname(self) -> bool {
         matches!(self, Self::RRSIG | Self::NSEC)
     }
 
     /// Whether one is a CNAME that the other may not share a name with.
+    #[doc(hidden)]
     pub fn excludes(self, other: Self) -> bool {
         let is_rival = |it: Self| it != Self::CNAME && !it.may_accompany_cname();
         self == Self::CNAME && is_rival(other) || other == Self::CNAME && is_rival(self)
@@ -116,6 +125,7 @@ impl FromStr for RecordType {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         Self::from_text(text.as_bytes()).ok_or_else(|| {
             invalid!("{text:?} is not a record type; use one such as A, AAAA, TXT or TYPE65280")
+                .of(ErrorKind::RecordType)
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::dns::name::Name;
 use crate::dns::rdata::{self, MAX_TTL};
 use crate::dns::record_type::RecordType;
 use crate::error::Error;
-use crate::invalid::Invalid;
+use crate::invalid::{ErrorKind, Invalid};
 
 /// Short, so that a resolver between a test and its server soon sees a change.
 pub const DEFAULT_TTL: u32 = 5;
@@ -23,11 +23,11 @@ impl Claim {
     /// [`Authority::set`](crate::Authority::set).
     pub fn new<V: fmt::Display>(
         name: &str,
-        record_type: &str,
+        record_type: impl fmt::Display,
         values: impl IntoIterator<Item = V>,
     ) -> Result<Self, Error> {
         let name = parse_name(name)?;
-        let rtype: RecordType = record_type.parse()?;
+        let rtype: RecordType = record_type.to_string().parse()?;
         let mut claim = Self(store::Claim::new(name, rtype, DEFAULT_TTL, Rank::Direct, Vec::new()));
         for value in values {
             let value = parse_value(rtype, &value.to_string()).map_err(|why| claim.invalid(why))?;
@@ -51,7 +51,7 @@ impl Claim {
                 .map(|(a, b)| (a.to_owned(), b.trim().to_owned()))
         };
         let form = || {
-            Error::Invalid(format!(
+            Error::Invalid(invalid!(
                 "{line:?} is not a record; write NAME [TYPE] VALUE, as in '*.test 127.0.0.1'"
             ))
         };
@@ -84,7 +84,7 @@ impl Claim {
                 let as_one = |error| Self::new(name, rtype, [values.join(" ")]).map_err(|_| error);
                 Ok(vec![Self::new(name, rtype, values).or_else(as_one)?])
             }
-            _ => Err(Error::Invalid(format!(
+            _ => Err(Error::Invalid(invalid!(
                 "{name}: {:?} is neither addresses nor a type with its value; write 10.0.0.1, or CNAME host.example",
                 words.join(" ")
             ))),
@@ -106,12 +106,12 @@ impl Claim {
     }
 
     fn invalid(&self, why: impl fmt::Display) -> Error {
-        Error::Invalid(format!("{} {}: {why}", self.0.name, self.0.rtype))
+        invalid!("{} {}: {why}", self.0.name, self.0.rtype).of(ErrorKind::Value).into()
     }
 }
 
 pub fn parse_name(text: &str) -> Result<Name, Error> {
-    text.parse().map_err(|why| Error::Invalid(format!("{text:?} is not a domain name: {why}")))
+    Ok(Name::from_input(text)?)
 }
 
 /// Reads a value as people type it: names need no final dot, and TXT needs no quotes.

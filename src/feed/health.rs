@@ -142,7 +142,7 @@ impl Health {
         let own = SourceStatus::loading(name, name);
         let entry = Entry { own, parts: BTreeMap::new(), loading: Some(reach) };
         if sources.insert(name.clone(), entry).is_some() {
-            return Err(Error::Invalid(format!("two sources are named {name:?}; rename one")));
+            return Err(Error::Invalid(invalid!("two sources are named {name:?}; rename one")));
         }
         self.publish(&sources);
         Ok(Reporter { health: self.clone(), source: name.clone(), part: None })

@@ -141,11 +141,10 @@ impl Feed {
     fn admit(&self, claims: impl IntoIterator<Item = Claim>) -> Result<Claims, Error> {
         let sets: Vec<_> = claims.into_iter().map(|claim| claim.0).collect();
         match sets.iter().find(|set| !self.reach.holds(set.name.wire())) {
-            Some(set) => Err(Error::NotServed(format!(
-                "{} is outside the scope of the source {}",
-                set.name.host(),
-                self.source
-            ))),
+            Some(set) => Err(Error::NotServed(
+                invalid!("{} is outside the scope of the source {}", set.name.host(), self.source)
+                    .of(crate::invalid::ErrorKind::OutsideZones),
+            )),
             None => Ok(sets.into()),
         }
     }

@@ -19,7 +19,7 @@ mod upstream;
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
@@ -44,7 +44,7 @@ use crate::authority::store::{Snapshot, Store};
 use crate::dns::name::{self, Name};
 use crate::dns::record_type::RecordType;
 use crate::dns::wire::{MAX_MESSAGE, Message, Query, Rcode, flag, query_packet};
-use crate::net::{BUSY, Forward, Replies, Service, descriptors};
+use crate::net::{BUSY, Forward, Origin, Replies, Service, descriptors};
 use crate::tasks::Tasks;
 
 /// How long a query waits for upstreams when there is an expired answer (RFC 8767 section 5).
@@ -82,6 +82,23 @@ struct Wait {
     has_expired: bool,
 }
 
+/// What a query has needed so far.
+#[derive(Clone, Copy)]
+struct Trace {
+    origin: Origin,
+    /// The cache's counts are of clients' queries, not of the server's own.
+    is_counted: bool,
+}
+
+impl Trace {
+    fn note(&mut self, origin: Origin, count: &AtomicU64) {
+        self.origin = self.origin.max(origin);
+        if self.is_counted {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+}
+
 /// What came of a [`Wait`]; `None` if there was no room for it.
 type Heard = Option<Arc<Resolution<'static>>>;
 
@@ -93,16 +110,18 @@ impl Forward for Arc<Forwarder> {
         local: Reply,
         out: &mut [u8],
     ) -> Replies {
-        match self.advance(snapshot, request, local, None, out) {
-            (reply, None) => Replies::Now(reply),
+        let mut trace = Trace { origin: Origin::Own, is_counted: request.1 != Asker::LOCAL };
+        match self.advance(snapshot, request, local, None, &mut trace, out) {
+            (reply, None) => Replies::Now(reply, trace.origin),
             (reply, Some(wait)) => {
                 let (packet, asker) = request;
                 // With room for a usual reply.
                 let mut both = Vec::with_capacity(packet.len() + reply.len + 64);
                 both.extend_from_slice(&out[..reply.len]);
                 both.extend_from_slice(packet);
-                let waiting = Waiting { forwarder: self.clone(), asker, reply, bytes: both, wait };
-                Replies::Later(waiting.complete().into_stream().boxed())
+                let waiting =
+                    Waiting { forwarder: self.clone(), asker, reply, bytes: both, wait, trace };
+                Replies::Later(waiting.complete().into_stream().boxed(), trace.origin)
             }
         }
     }
@@ -131,8 +150,8 @@ impl Forwarder {
         let local = bare_reply(&Query::parse(&packet).ok()?, (rcode, 0), None, &mut out);
         let replies = self.forward(&self.store.peek(), (&packet, Asker::LOCAL), local, &mut out);
         match replies {
-            Replies::Now(reply) => Message::parse(&out[..reply.len]),
-            Replies::Later(mut replies) => Message::parse(&replies.next().await?),
+            Replies::Now(reply, _) => Message::parse(&out[..reply.len]),
+            Replies::Later(mut replies, _) => Message::parse(&replies.next().await?.0),
         }
     }
 
@@ -161,13 +180,14 @@ impl Forwarder {
         (packet, asker): (&[u8], Asker),
         mut reply: Reply,
         mut heard: Option<Heard>,
+        trace: &mut Trace,
         out: &mut [u8],
     ) -> (Reply, Option<Wait>) {
         let own = (snapshot, &*self.responder);
         while let Some(relay) = Relay::new(own, packet, asker, &out[..reply.len]) {
             let relayed = match heard.take() {
-                Some(heard) => self.deliver(&relay, heard.as_deref(), out),
-                None => match self.look_up(&relay, out) {
+                Some(heard) => self.deliver(&relay, heard.as_deref(), trace, out),
+                None => match self.look_up(&relay, trace, out) {
                     Ok(relayed) => relayed,
                     Err(wait) => return (reply, Some(wait)),
                 },
@@ -185,6 +205,7 @@ impl Forwarder {
     fn look_up(
         self: &Arc<Self>,
         relay: &Relay<'_>,
+        trace: &mut Trace,
         out: &mut [u8],
     ) -> Result<Option<Relayed>, Wait> {
         let (key, now, counts) = (relay.key(), Instant::now(), &self.cache.counts);
@@ -195,7 +216,10 @@ impl Forwarder {
         let has_expired = cached.is_some();
         let route = || self.route(relay.name(), relay.delegation.as_ref());
         if let Some((relayed, age, is_due)) = cached.flatten() {
-            (if age == Age::Stale { &counts.stale } else { &counts.hits }).fetch_add(1, Relaxed);
+            match age {
+                Age::Stale => trace.note(Origin::Stale, &counts.stale),
+                _ => trace.note(Origin::Cached, &counts.hits),
+            }
             let share = is_due.then(route).flatten().and_then(|it| self.join(relay, it, now));
             share.filter(|it| it.is_first).map(|it| self.tasks.spawn(it.work));
             return Ok(relayed);
@@ -207,10 +231,10 @@ impl Forwarder {
         if let Some(resolution) = unasked(&zone, &route, relay.name(), relay.rtype()) {
             return Ok(relay.reply(&resolution, Age::NEW, out));
         }
-        counts.misses.fetch_add(1, Relaxed);
+        trace.note(Origin::Forwarded, &counts.misses);
         match self.join(relay, (zone, route), now) {
             Some(share) => Err(Wait { share, has_expired }),
-            None => Ok(self.deliver(relay, None, out)),
+            None => Ok(self.deliver(relay, None, trace, out)),
         }
     }
 
@@ -219,6 +243,7 @@ impl Forwarder {
         &self,
         relay: &Relay<'_>,
         heard: Option<&Resolution<'_>>,
+        trace: &mut Trace,
         out: &mut [u8],
     ) -> Option<Relayed> {
         let why = match heard.map(|it| (it, it.error())) {
@@ -231,7 +256,7 @@ impl Forwarder {
             it.resolution.error().is_none().then(|| relay.reply(&it.resolution, it.age, out))
         });
         let Some(relayed) = stale.flatten() else { return Some(relay.fail(why, out)) };
-        self.cache.counts.stale.fetch_add(1, Relaxed);
+        trace.note(Origin::Stale, &self.cache.counts.stale);
         // The next query then need not wait.
         heard.inspect(|it| self.cache.insert(key.bytes(), it, it.ttl(relay.rtype()), now));
         relayed
@@ -287,11 +312,12 @@ struct Waiting {
     /// The reply so far, and then the query.
     bytes: Vec<u8>,
     wait: Wait,
+    trace: Trace,
 }
 
 impl Waiting {
     /// Waits for each link that needs an upstream, all within one deadline.
-    async fn complete(mut self) -> Vec<u8> {
+    async fn complete(mut self) -> (Vec<u8>, Origin) {
         let (began, mut is_first_link) = (Instant::now(), true);
         loop {
             let Wait { share: Share { work, .. }, has_expired } = &mut self.wait;
@@ -309,19 +335,20 @@ impl Waiting {
             });
             let Some(next) = REPLY.with_borrow_mut(|out| self.advance(heard, out)) else {
                 self.bytes.truncate(self.reply.len);
-                return self.bytes;
+                return (self.bytes, self.trace.origin);
             };
             (self.wait, is_first_link) = (next, false);
         }
     }
 
     fn advance(&mut self, heard: Heard, out: &mut [u8]) -> Option<Wait> {
-        let (Self { forwarder, asker, reply, bytes, .. }, length) = (&*self, self.reply.len);
+        let Self { forwarder, asker, reply, bytes, trace, .. } = self;
+        let length = reply.len;
         let (so_far, packet) = bytes.split_at(length);
         out[..length].copy_from_slice(so_far);
         let snapshot = forwarder.store.peek();
         let (longer, next) =
-            forwarder.advance(&snapshot, (packet, *asker), *reply, Some(heard), out);
+            forwarder.advance(&snapshot, (packet, *asker), *reply, Some(heard), trace, out);
         self.bytes.splice(..length, out[..longer.len].iter().copied());
         self.reply = longer;
         next

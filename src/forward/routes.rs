@@ -87,9 +87,9 @@ impl Routes {
         let mut named = wanted.iter().filter_map(|it| it.endpoint.as_ref());
         if let Some(own) = named.find(|it| this.is_own(&it.address)) {
             let why = format!("the upstream {own} is this server itself; name another");
-            return Err(Error::Invalid(why));
+            return Err(Error::Invalid(why.into()));
         }
-        let (system, _) = this.read_system().map_err(|why| Error::Invalid(one_line(why)))?;
+        let (system, _) = this.read_system().map_err(|why| Error::Invalid(one_line(why).into()))?;
         this.set_system(system);
         Ok(this)
     }

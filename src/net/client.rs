@@ -1,8 +1,4 @@
 //! Asks one DNS server one thing.
-#![cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, reason = "only commands ask in this simple way")
-)]
 
 use std::cell::RefCell;
 use std::io;

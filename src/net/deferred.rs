@@ -31,7 +31,8 @@ impl Request {
     /// A request, and the other end of its replies.
     pub(super) fn new(packet: &[u8], asker: Asker, local_reply: &[u8]) -> (Self, Later) {
         let (replies, mut receiver) = mpsc::channel(2);
-        let later = stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
+        let later = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let later = later.map(|reply| (reply, Origin::Own)).boxed();
         (Self { packet: packet.into(), asker, local_reply: local_reply.into(), replies }, later)
     }
 }
@@ -39,12 +40,26 @@ impl Request {
 /// The reply to a request, or the way that its replies will come.
 pub enum Replies {
     /// It is in the caller's buffer.
-    Now(Reply),
-    Later(Later),
+    Now(Reply, Origin),
+    /// With the origin that is expected.
+    Later(Later, Origin),
+}
+
+/// Where a reply comes from. If its parts differ, the later variant counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Own,
+    Cached,
+    Forwarded,
+    /// From the cache, after its TTL, since no upstream answers.
+    Stale,
+    /// An injected fault has made or delayed it.
+    Fault,
 }
 
 /// Each message to send, without a length prefix. Some work is done only while this is awaited.
-pub type Later = BoxStream<'static, Vec<u8>>;
+pub type Later = BoxStream<'static, (Vec<u8>, Origin)>;
 
 /// Takes the queries that the responder leaves to upstreams.
 pub trait Forward: Send + Sync {

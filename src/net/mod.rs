@@ -29,7 +29,7 @@ pub use self::bind::{Bound, Options, bind, bind_error, bind_shared, bind_tcp};
 pub use self::client::reachable;
 pub use self::connections::{Activity, Connections};
 pub use self::counters::{LATENCY_BUCKETS, Totals};
-pub(crate) use self::deferred::{BUSY, Forward, Replies};
+pub(crate) use self::deferred::{BUSY, Forward, Origin, Replies};
 pub use self::deferred::{BoundedHandler, Deferred, Request};
 pub use self::service::{Current, Lasting, Observer, Service};
 pub use self::tcp::TcpLimits;

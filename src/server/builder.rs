@@ -1,7 +1,6 @@
 //! The choices for a server.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +21,6 @@ use crate::feed::environment::Environment;
 use crate::feed::{Source, parse_name};
 use crate::forward::{Cache, Forwarder, RESOLV_CONF, Routes, Scope, Upstream, private_networks};
 use crate::net::cookies::Cookies;
-use crate::net::faults::Faults;
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
 use crate::net::{Lasting, Observer, Service, reachable};
@@ -45,7 +43,8 @@ pub struct Builder {
     resolv_file: Option<PathBuf>,
     forward_for: Option<Vec<IpNet>>,
     cache_size: Option<usize>,
-    has_faults: bool,
+    takes_faults_by_api: bool,
+    forgets_queries: bool,
     rate_limit: u32,
     has_cookies: bool,
     cookie_secret: Option<[u8; 16]>,
@@ -159,9 +158,16 @@ impl Builder {
         self
     }
 
-    /// Whether [`Authority::inject`] may make queries fail.
+    /// Whether clients of the PowerDNS API may inject faults. [`Authority::inject`] always may.
     pub fn faults(mut self, are_allowed: bool) -> Self {
-        self.has_faults = are_allowed;
+        self.takes_faults_by_api = are_allowed;
+        self
+    }
+
+    /// Whether to keep the latest queries for [`Authority::queries`], as is the default. That takes
+    /// a lock for each query, so a busy server is faster without.
+    pub fn keep_queries(mut self, keeps: bool) -> Self {
+        self.forgets_queries = !keeps;
         self
     }
 
@@ -215,8 +221,11 @@ impl Builder {
         self
     }
 
-    /// Calls `observer` for each query from the network, before its reply is sent. So once a
-    /// client has its answer, the call has been made. It runs on the server's threads.
+    /// Calls `observer` for each query from the network, before its reply is sent or when it is
+    /// dropped. So once a client has its answer, the call has been made.
+    ///
+    /// It runs on the server's threads. If it panics, as a failed assertion does, the server goes
+    /// on, and then [`Authority::queries`] and the [`Server`](crate::Server)'s drop panic too.
     ///
     /// ```
     /// let (sender, queries) = std::sync::mpsc::channel();
@@ -225,11 +234,8 @@ impl Builder {
     /// # Ok::<(), zonelet::Error>(())
     /// ```
     pub fn on_query(mut self, observer: impl Fn(Query) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Box::new(move |asker, reply| {
-            if let Some(query) = Query::from_reply(asker, reply) {
-                // A failed assertion in a test's observer must not take the server with it.
-                _ = catch_unwind(AssertUnwindSafe(|| observer(query)));
-            }
+        self.observer = Some(Box::new(move |asker, message| {
+            Query::of(asker, message, false).into_iter().for_each(&observer);
         }));
         self
     }
@@ -296,29 +302,26 @@ impl Builder {
         listen: &[SocketAddr],
         lasting: Arc<Lasting>,
     ) -> Result<Context, Error> {
-        let keeps_queries = self.log_queries;
+        let keeps_queries = self.log_queries || !self.forgets_queries;
         #[cfg(feature = "http")]
         let keeps_queries = keeps_queries || self.http.as_ref().is_some_and(|it| it.recent_queries);
-        let queries = keeps_queries.then(Arc::<QueryLog>::default);
         let mut responder = self.responder.clone();
         if !self.upstreams.is_empty() {
             responder.forward_for = self.forward_for.take().unwrap_or_else(private_networks);
         }
-        let log =
-            queries.clone().map(|log| Box::new(move |by, reply: &[u8]| log.note(by, reply)) as _);
-        let observers = self.observer.take().into_iter().chain(log).collect();
         let store = Store::new(self.settings()?, unix_time);
-        let mut service = Service::new(store, Arc::new(responder), observers).sharing(lasting);
+        let mut service =
+            Service::new(store, Arc::new(responder), self.observer.take()).sharing(lasting);
         if self.has_cookies || self.rate_limit > 0 {
             let mut random = [0; 16];
             getrandom::fill(&mut random)
-                .map_err(|why| Error::Invalid(format!("no cookie secret can be made: {why}")))?;
+                .map_err(|why| Error::Invalid(invalid!("no cookie secret can be made: {why}")))?;
             service.cookies = Some(Cookies::new(&self.cookie_secret.unwrap_or(random), unix_time));
         }
         service.rate_limit =
             (self.rate_limit > 0).then(|| RateLimit::new(self.rate_limit, unix_time));
-        service.queries = queries;
-        service.faults = self.has_faults.then(Faults::default);
+        service.queries = keeps_queries.then(Arc::<QueryLog>::default);
+        service.takes_faults_by_api = self.takes_faults_by_api;
         let forwarder = self.routes(listen, service.tasks.clone())?.map(|routes| {
             let cache = Cache::new(self.cache_size.unwrap_or(CACHE_SIZE));
             Arc::new(Forwarder::new(routes, cache, &service))

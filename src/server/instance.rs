@@ -51,7 +51,11 @@ impl Instance {
         let _tasks = context.tasks.cancel_on_drop();
         let monitor = Arc::new(Monitor::new(context, listen));
         #[cfg(feature = "http")]
-        let router = builder.http.as_ref().map(|http| http.router(&monitor)).transpose()?;
+        let router = builder
+            .http
+            .as_ref()
+            .map(|http| http.router(&monitor, builder.log_queries))
+            .transpose()?;
         Ok(Self {
             monitor,
             #[cfg(feature = "http")]

@@ -12,6 +12,7 @@ pub mod http;
 pub mod instance;
 #[cfg(feature = "files")]
 mod resolv_conf;
+mod resolver;
 mod running;
 pub mod status;
 mod supervisor;
@@ -22,8 +23,9 @@ mod zones;
 
 pub use self::authority::Authority;
 pub use self::builder::Builder;
+pub use self::resolver::Resolver;
 pub use self::running::Server;
-pub use self::types::{Answer, Query, Record};
+pub use self::types::{Answer, Query, QueryState, Record};
 pub use self::zones::Zone;
 #[cfg(feature = "cli")]
 pub use self::zones::wildcard_among;

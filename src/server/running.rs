@@ -13,8 +13,10 @@ use tokio_util::sync::CancellationToken;
 use super::authority::Authority;
 use super::builder::Builder;
 use super::instance::Instance;
+use super::resolver::Resolver;
 use super::status::{Monitor, Status};
 use crate::error::Error;
+use crate::invalid::ErrorKind;
 use crate::net::{self, Bound, Lasting, Listeners, Tuning};
 use crate::tasks::Tasks;
 
@@ -24,7 +26,8 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(5);
 /// A running server. It has all the methods of [`Authority`].
 ///
 /// Dropping it stops it. If it came from [`Builder::start`], its ports are free when the drop
-/// returns. If it came from [`Builder::spawn`], only [`Self::shutdown`] waits for that.
+/// returns. If it came from [`Builder::spawn`], only [`Self::shutdown`] waits for that. The drop
+/// panics if the observer of [`Builder::on_query`] has, so that the test fails.
 pub struct Server {
     authority: Authority,
     monitor: Arc<Monitor>,
@@ -154,6 +157,16 @@ async fn run(tasks: Tasks, parts: Arc<Mutex<Parts>>, stop: CancellationToken) {
     tasks.stop().await;
 }
 
+/// It takes a thread of its own, since tokio lets no runtime start within another.
+fn block_on(work: impl Future<Output = Result<(), Error>> + Send) -> Result<(), Error> {
+    let run =
+        || tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(work);
+    thread::scope(|scope| {
+        let ended = thread::Builder::new().spawn_scoped(scope, run)?.join();
+        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 fn lock(parts: &Mutex<Parts>) -> MutexGuard<'_, Parts> {
     parts.lock().expect("not poisoned")
 }
@@ -200,6 +213,11 @@ impl Server {
         &self.monitor.listen
     }
 
+    /// A resolver that asks this server.
+    pub fn resolver(&self) -> Resolver {
+        Resolver::new(self.address())
+    }
+
     /// Where it serves HTTP, if it does.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address
@@ -212,6 +230,20 @@ impl Server {
             () = self.0.health.ready() => Ok(()),
             cause = self.0.tasks.failed() => Err(Error::Failed(cause)),
         }
+    }
+
+    /// As [`Self::ready`], for a server from [`Builder::start`] in code without a runtime. After
+    /// the timeout, the error names the sources that have not loaded.
+    pub fn ready_blocking(&self, timeout: Duration) -> Result<(), Error> {
+        block_on(async {
+            tokio::time::timeout(timeout, self.ready()).await.unwrap_or_else(|_| {
+                let late = self.0.health.statuses().into_iter().filter(|source| !source.loaded);
+                let late = late.map(|it| format!("{} is {} {}", it.name, it.state, it.detail));
+                let late = Vec::from_iter(late.map(|it| it.trim_end().to_owned())).join("; ");
+                let why = invalid!("not ready after {timeout:?}: {late}");
+                Err(Error::NotServed(why.of(ErrorKind::NotReady)))
+            })
+        })
     }
 
     /// Its zones, its sources' health, and the claims that are not served.
@@ -232,6 +264,15 @@ impl Server {
     /// Answers what has arrived, stops the sources, and returns when no task, thread, socket, watch
     /// or Lease is left. The error says what had failed before.
     pub async fn shutdown(mut self) -> Result<(), Error> {
+        self.wind_down().await
+    }
+
+    /// As [`Self::shutdown`], for a server from [`Builder::start`] in code without a runtime.
+    pub fn shutdown_blocking(mut self) -> Result<(), Error> {
+        block_on(self.wind_down())
+    }
+
+    async fn wind_down(&mut self) -> Result<(), Error> {
         self.stop.cancel();
         join_all(self.main_task.take()).await;
         if let Some(thread) = self.thread.take() {
@@ -253,6 +294,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stop.cancel();
         _ = self.thread.take().map(thread::JoinHandle::join);
+        self.pass_on_panic();
     }
 }
 

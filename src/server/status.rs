@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::store::{Decision, Snapshot, Store, Zone};
@@ -12,7 +13,6 @@ use crate::feed::context::Context;
 use crate::feed::environment::Environment;
 use crate::feed::health::SourceStatus;
 use crate::forward::{Cache, UpstreamStatus};
-use crate::net::queries::RecentQuery;
 use crate::text::problem::{Problem, Severity, Subject};
 
 /// How many zones, and how many conflicts, are listed.
@@ -26,6 +26,9 @@ pub struct Status {
     pub version: String,
     /// Whether every source has loaded once.
     pub ready: bool,
+    /// Whether it has turned unready for good, and only answers until it is stopped.
+    #[serde(default)]
+    pub draining: bool,
     /// Why the server needs a restart, if it does.
     pub failure: Option<String>,
     /// The addresses for UDP and TCP.
@@ -47,8 +50,9 @@ pub struct Status {
     /// All that is wrong, the errors first, and each thing once.
     #[doc(hidden)]
     pub problems: Vec<Problem>,
-    /// `None` unless switched on.
-    recent_queries: Option<Vec<RecentQuery>>,
+    /// When the settings came into force. Revisions and the ids of queries count from then.
+    #[serde(default)]
+    started: Timestamp,
     /// Changes with any record or claim.
     revision: u64,
     #[doc(hidden)]
@@ -105,12 +109,13 @@ pub struct Conflict {
 pub struct Monitor {
     pub context: Context,
     pub listen: Vec<SocketAddr>,
+    started: Timestamp,
     conflicts: ConflictCache,
 }
 
 impl Monitor {
     pub fn new(context: Context, listen: Vec<SocketAddr>) -> Self {
-        Self { context, listen, conflicts: ConflictCache::default() }
+        Self { context, listen, started: Timestamp::now(), conflicts: ConflictCache::default() }
     }
 
     pub fn status(&self) -> Status {
@@ -130,6 +135,7 @@ impl Monitor {
             failure: self.context.failure(),
             version: env!("CARGO_PKG_VERSION").into(),
             ready: health.is_ready(),
+            draining: self.context.stopping.is_cancelled(),
             listen: self.listen.clone(),
             queries: service.totals().answered(),
             zone_count: zones.len(),
@@ -138,7 +144,7 @@ impl Monitor {
             sources: health.statuses(),
             conflict_count,
             conflicts,
-            recent_queries: service.queries.as_ref().map(|queries| queries.latest(100)),
+            started: self.started,
             revision: snapshot.revision,
             environment: Environment::clone(environment),
             upstreams: forwarder.map(|it| it.routes.statuses()).unwrap_or_default(),

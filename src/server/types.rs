@@ -18,6 +18,8 @@ pub struct Record {
     pub name: String,
     /// The type, such as `A`.
     pub record_type: String,
+    /// The same as a value.
+    pub rtype: RecordType,
     /// The TTL in seconds.
     pub ttl: u32,
     /// The data as in a zone file: names end in a dot, and TXT is quoted.
@@ -27,7 +29,12 @@ pub struct Record {
 impl Record {
     fn new(name: &Name, rtype: RecordType, ttl: u32, value: &[u8]) -> Self {
         let value = rdata::to_text(rtype, value);
-        Self { name: name.host(), record_type: rtype.to_string(), ttl, value }
+        Self { name: name.host(), record_type: rtype.to_string(), rtype, ttl, value }
+    }
+
+    /// The value of an A or AAAA record.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.value.parse().ok().filter(|_| matches!(self.rtype, RecordType::A | RecordType::AAAA))
     }
 }
 
@@ -56,7 +63,7 @@ impl Answer {
 
     /// The values of the A and AAAA records.
     pub fn addresses(&self) -> Vec<IpAddr> {
-        self.records.iter().filter_map(|record| record.value.parse().ok()).collect()
+        self.records.iter().filter_map(Record::address).collect()
     }
 
     /// Takes the way of a client's query, so that the answer cannot differ from a client's.
@@ -75,7 +82,8 @@ impl Answer {
     }
 }
 
-/// A query that was answered; see [`Builder::on_query`](crate::Builder::on_query).
+/// A query that has arrived; see [`Authority::queries`](crate::Authority::queries) and
+/// [`Builder::on_query`](crate::Builder::on_query).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Query {
@@ -87,21 +95,45 @@ pub struct Query {
     pub name: String,
     /// The type, such as `A`.
     pub record_type: String,
-    /// What the client is told.
+    /// The same as a value.
+    pub rtype: RecordType,
+    /// Whether it has got a reply.
+    pub state: QueryState,
+    /// What the client is told. Without a reply it is SERVFAIL, as a resolver would report.
     pub answer: Answer,
 }
 
+/// Whether a [`Query`] has got a reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum QueryState {
+    /// It has.
+    Answered,
+    /// Not yet: it is delayed, or waits for an upstream.
+    Pending,
+    /// It never will: a fault or the rate limit dropped it, or its connection ended first.
+    Dropped,
+}
+
 impl Query {
-    /// `None` for a request so malformed that it had no question, and for one that got no reply.
-    pub(crate) fn from_reply(asker: Asker, reply: &[u8]) -> Option<Self> {
-        let message = Message::parse(reply).filter(|message| message.flags & flag::QR != 0)?;
+    /// From the reply, or else the request. `None` if that is so malformed that it has no question.
+    pub(super) fn of(asker: Asker, message: &[u8], is_pending: bool) -> Option<Self> {
+        let message = Message::parse(message)?;
         let (name, rtype, _) = message.questions.first()?;
+        let none = || Answer { code: Rcode::SERVFAIL, records: Vec::new() };
+        let (state, answer) = match (message.flags & flag::QR != 0, is_pending) {
+            (true, _) => (QueryState::Answered, Answer::from_message(&message)),
+            (false, true) => (QueryState::Pending, none()),
+            (false, false) => (QueryState::Dropped, none()),
+        };
         Some(Self {
             client: asker.address,
             transport: asker.transport,
             name: name.host(),
             record_type: rtype.to_string(),
-            answer: Answer::from_message(&message),
+            rtype: *rtype,
+            state,
+            answer,
         })
     }
 }

@@ -76,7 +76,7 @@ impl Zone {
     pub fn add_to(&self, zones: &mut BTreeMap<Name, ZoneSettings>) -> Result<(), Error> {
         let Self { ttl, forms, allow, deny, .. } = self.clone();
         let apex = parse_name(&self.name)?;
-        let invalid = |why: String| Err(Error::Invalid(format!("zone {} {why}", apex.host())));
+        let invalid = |why: String| Err(Error::Invalid(invalid!("zone {} {why}", apex.host())));
         if let Some(why) = wildcard_among(std::slice::from_ref(&apex)) {
             return invalid(format!("is wrong: {why}"));
         } else if ttl > MAX_TTL {
@@ -136,7 +136,7 @@ impl Zones {
             zones.entry(name.clone()).or_default().synthesis = Some(Synthesis::new(name.clone()));
         }
         if let Some(why) = wildcard_among(&Vec::from_iter(zones.keys().cloned())) {
-            return Err(Error::Invalid(why));
+            return Err(Error::Invalid(why.into()));
         }
         self.detailed.iter().try_for_each(|zone| zone.add_to(&mut zones))?;
         let ns_addresses =

@@ -22,6 +22,7 @@ use crate::authority::store::Table;
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 use crate::error::Error;
+use crate::invalid::{ErrorKind, Invalid};
 use crate::text;
 use crate::text::problem::Problem;
 
@@ -41,7 +42,7 @@ impl Loaded {
     pub(crate) fn into_table(self) -> Result<Table, Error> {
         let Some(table) = self.table else {
             let lines: Vec<_> = self.problems.iter().map(ToString::to_string).collect();
-            return Err(Error::Invalid(lines.join("\n")));
+            return Err(Invalid::from(lines.join("\n")).of(ErrorKind::ZoneFile).into());
         };
         self.problems.iter().for_each(Problem::log);
         Ok(table)

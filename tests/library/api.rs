@@ -79,12 +79,7 @@ fn a_zone_file_is_loaded_by_its_path() {
 #[test]
 fn queries_are_observed_before_they_are_answered() {
     let (sender, queries) = std::sync::mpsc::channel();
-    let observer = move |query: zonelet::Query| {
-        assert_ne!(query.name, "panic.nip.io");
-        sender.send(query).unwrap();
-    };
-    let dns = Builder::new().on_query(observer).start().unwrap();
-    assert_eq!(short(dns.address(), "panic.nip.io", "A"), "NXDOMAIN");
+    let dns = Builder::new().on_query(move |query| sender.send(query).unwrap()).start().unwrap();
     short(dns.address(), "App.10.0.0.1.nip.io", "A");
     exchange_tcp(dns.address(), &question("no.nip.io", "TXT").to_vec().unwrap()).unwrap();
     let seen: Vec<_> =

@@ -1,6 +1,7 @@
 //! The library, embedded in this process.
 
 mod api;
+mod double;
 #[cfg(feature = "hickory")]
 mod hickory;
 #[cfg(all(feature = "http", feature = "kubernetes", feature = "powerdns"))]
@@ -37,9 +38,7 @@ impl Tuned {
             zones: default_zones().into_iter().map(zone).collect(),
             ..Default::default()
         };
-        let mut service =
-            Service::new(Store::new(settings, || 1), Arc::default(), Vec::from_iter(observer));
-        service.faults = Some(Default::default());
+        let service = Service::new(Store::new(settings, || 1), Arc::default(), observer);
         let service = Arc::new(service);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let sockets = net::bind(&[address.parse().unwrap()], workers).unwrap();

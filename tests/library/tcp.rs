@@ -112,7 +112,7 @@ fn a_client_that_never_reads_is_dropped() {
 fn a_further_query_does_not_end_a_connection_that_waits_for_a_reply() {
     let server = start(8, NEVER, SOON);
     let slow = zonelet::Fault::new("10.0.0.1.nip.io", zonelet::Effect::Delay(20 * SOON));
-    server.service.faults.as_ref().unwrap().inject(slow).unwrap();
+    server.service.faults.inject(slow).unwrap();
     let mut stream = connect(server.address).unwrap();
     stream.write_all(&framed(&numbered("", 1))).unwrap();
     // Each of these is closed once the time for a message has passed.

@@ -19,7 +19,8 @@ fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
     assert_eq!(reply(&server, "a.example").answers[0].ttl, 300);
     eventually_eq(true, || reply(&server, "A.Example").answers[0].ttl < 300);
     assert_contains(&explain(&server, "a.example"), "the cache has 192.0.2.1, for 2");
-    assert_contains(&server.get("/metrics").1, "zonelet_cache_lookups_total{result=\"miss\"} 1\n");
+    // The explanation has fetched it, and is no client.
+    assert_eq!(misses(&server), 0);
 
     let (mut signed, mut unchecked) = (recursive("a.example", "A"), recursive("a.example", "A"));
     signed.edns.as_mut().unwrap().set_dnssec_ok(true);
@@ -27,7 +28,7 @@ fn an_answer_is_asked_for_once_counts_down_and_can_be_flushed() {
     for query in [&signed, &unchecked, &signed, &unchecked] {
         assert_eq!(summary(&ask(server.dns, query).unwrap()), "192.0.2.1");
     }
-    assert_eq!(misses(&server), 3);
+    assert_eq!(misses(&server), 2);
 
     upstream.switch_to(address(300, 2));
     let url =

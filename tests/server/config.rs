@@ -116,5 +116,5 @@ fn false_switches_things_off() {
     )
     .ready();
     assert_eq!(server.short("10.0.0.1.nip.io", "A"), "NXDOMAIN");
-    assert_contains(&server.get("/admin/status").1, r#""recent_queries":null"#);
+    assert_eq!(server.get("/admin/queries").0, 404);
 }

@@ -90,14 +90,52 @@ fn each_fault_does_what_it_says_for_as_long_as_it_says() {
         seen,
         [
             r#"9 "lost.test" "DROPPED""#,
-            r#"10 "quick.test" "NOERROR""#,
-            r#"11 "slow.test" "NOERROR""#
+            r#"10 "slow.test" "NOERROR""#,
+            r#"11 "quick.test" "NOERROR""#
         ]
     );
 
-    let all = http_agent().delete(format!("http://{}/api/zonelet/faults", server.http));
-    assert_eq!(all.header("X-API-Key", "key").call().unwrap().status(), 204);
+    let delete = |query: &str| {
+        let request =
+            http_agent().delete(format!("http://{}/api/zonelet/faults{query}", server.http));
+        request.header("X-API-Key", "key").call().unwrap().status().as_u16()
+    };
+    assert_eq!(["?nmae=slow.test", "?name=a..b", "?name=Lost.test."].map(delete), [422, 422, 204]);
+    assert_eq!(server.short("lost.test", "A"), "10.0.0.1");
+    assert_eq!(server.short("x.a.test", "A"), "SERVFAIL");
+    assert_eq!(delete(""), 204);
     assert_eq!(server.short("x.a.test", "A"), "10.0.0.1");
+
+    set(json!({ "name": "a.test", "effect": "nxdomain", "count": 1 }));
+    set(json!({ "name": "a.test", "effect": "nodata", "count": 1, "queued": true }));
+    set(json!({ "name": "a.test", "effect": "delay", "delay_ms": 60_000, "queued": true }));
+    assert_eq!([(); 2].map(|()| server.short("a.test", "A")), ["NXDOMAIN", "NODATA"]);
+    std::io::Write::write_all(&mut stream, &framed(&packet("a.test"))).unwrap();
+    eventually_eq(true, || server.get("/admin/queries").1.contains(r#""code":"PENDING""#));
+}
+
+#[test]
+fn each_query_says_where_its_reply_came_from_and_explanations_count_for_nothing() {
+    let upstream = zonelet::Builder::new().zone("example").start().unwrap();
+    upstream.set_with_ttl("long.example", "A", 3600, ["192.0.2.1"]).unwrap();
+    upstream.set_with_ttl("brief.example", "A", 1, ["192.0.2.2"]).unwrap();
+    let server = serve(&["--recent-queries", "--forward", &upstream.address().to_string()]);
+    let get = |path| serde_json::from_str::<Value>(&server.get(path).1).unwrap();
+    let origin = |name| {
+        // Without EDNS, the reply itself does not say that it is stale.
+        let mut query = recursive(name, "A");
+        query.edns = None;
+        assert_eq!(ask(server.dns, &query).unwrap().answers.len(), 1);
+        get("/admin/queries").as_array().unwrap().last().unwrap()["origin"].clone()
+    };
+    let names = ["10.0.0.1.nip.io", "long.example", "long.example", "brief.example"];
+    assert_eq!(names.map(origin), ["own", "forwarded", "cached", "forwarded"]);
+    let counts = get("/admin/status")["cache"].clone();
+    assert_eq!([&counts["hits"], &counts["misses"]], [1, 2]);
+    assert_eq!(get("/admin/explain?name=long.example")["upstream_code"], "NOERROR");
+    assert_eq!(get("/admin/status")["cache"], counts);
+    upstream.inject(zonelet::Fault::new("brief.example", zonelet::Effect::ServFail)).unwrap();
+    eventually_eq("stale", || origin("brief.example"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::reply::{Failure, Reply};
 use super::{Call, fields};
+use crate::dns::name::Name;
 use crate::invalid::Invalid;
 use crate::net::faults::{Effect, Fault, Faults};
 use crate::setting::Setting;
@@ -19,6 +20,8 @@ struct FaultForm {
     effect: EffectName,
     delay_ms: Option<u64>,
     count: Option<u64>,
+    #[serde(default)]
+    queued: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +32,8 @@ enum EffectName {
     Drop,
     Delay,
     Truncate,
+    NxDomain,
+    NoData,
 }
 
 pub(super) async fn list_records(call: &Call) -> Result<Reply, Failure> {
@@ -46,18 +51,24 @@ pub(super) fn list_faults(call: &Call) -> Result<Reply, Failure> {
 pub(super) fn add_fault(call: &Call) -> Result<Reply, Failure> {
     let form =
         serde_json::from_slice(&call.body).map_err(|why| format!("that is no fault: {why}"))?;
-    faults(call)?.inject(fault(form)?).map_err(|why| why.to_string())?;
+    faults(call)?.inject(fault(form)?)?;
     Ok(Reply::NoContent)
 }
 
 pub(super) fn clear_faults(call: &Call) -> Result<Reply, Failure> {
-    faults(call)?.clear();
+    // A misspelled parameter must not end them all.
+    if let Some(other) = call.parameters.keys().find(|key| !["name", "type"].contains(&&***key)) {
+        return Err(invalid!("there is no parameter {other:?}; use name or type").into());
+    }
+    let name = call.parameter("name").map(Name::from_input).transpose()?;
+    faults(call)?.clear(name.as_ref(), call.parameter("type").map(str::parse).transpose()?);
     Ok(Reply::NoContent)
 }
 
 fn faults(call: &Call) -> Result<&Faults, Invalid> {
-    let faults = call.backend.context.service.faults();
-    faults.map_err(|_| invalid!("faults are off; start with {}", Setting::Faults))
+    let service = &call.backend.context.service;
+    let faults = service.takes_faults_by_api.then_some(&service.faults);
+    faults.ok_or_else(|| invalid!("faults are off; start with {}", Setting::Faults))
 }
 
 /// PowerDNS's `cache/flush`, which here covers the names below the domain too.
@@ -67,7 +78,8 @@ pub(super) fn flush_cache(call: &Call) -> Result<Reply, Failure> {
     Ok(Reply::Json(json!({ "count": count, "result": "Flushed cache." })))
 }
 
-fn fault(FaultForm { name, r#type, effect, delay_ms, count }: FaultForm) -> Result<Fault, Invalid> {
+fn fault(form: FaultForm) -> Result<Fault, Invalid> {
+    let FaultForm { name, r#type, effect, delay_ms, count, queued } = form;
     let effect = match (effect, delay_ms) {
         (EffectName::Delay, Some(delay)) => Effect::Delay(Duration::from_millis(delay)),
         (EffectName::Delay, None) | (_, Some(_)) => {
@@ -77,17 +89,21 @@ fn fault(FaultForm { name, r#type, effect, delay_ms, count }: FaultForm) -> Resu
         (EffectName::Refused, None) => Effect::Refused,
         (EffectName::Drop, None) => Effect::Drop,
         (EffectName::Truncate, None) => Effect::Truncate,
+        (EffectName::NxDomain, None) => Effect::NxDomain,
+        (EffectName::NoData, None) => Effect::NoData,
     };
-    Ok(Fault { name, record_type: r#type, effect, count })
+    Ok(Fault { name, record_type: r#type, effect, count, is_queued: queued })
 }
 
-fn form(Fault { name, record_type, effect, count }: Fault) -> FaultForm {
+fn form(Fault { name, record_type, effect, count, is_queued }: Fault) -> FaultForm {
     let (effect, delay_ms) = match effect {
         Effect::ServFail => (EffectName::ServFail, None),
         Effect::Refused => (EffectName::Refused, None),
         Effect::Drop => (EffectName::Drop, None),
         Effect::Delay(delay) => (EffectName::Delay, Some(delay.as_millis() as u64)),
         Effect::Truncate => (EffectName::Truncate, None),
+        Effect::NxDomain => (EffectName::NxDomain, None),
+        Effect::NoData => (EffectName::NoData, None),
     };
-    FaultForm { name, r#type: record_type, effect, delay_ms, count }
+    FaultForm { name, r#type: record_type, effect, delay_ms, count, queued: is_queued }
 }

@@ -45,6 +45,7 @@ pub fn list(call: &Call) -> Result<Value, Invalid> {
     items.push(item("response-by-rcode", "MapStatisticItem", tally(by_code)));
     if call.parameter("includerings") != Some("false") {
         let recent = dns.queries.iter().flat_map(|log| log.after(0));
+        let recent = recent.filter_map(|entry| entry.describe());
         let asked = recent.map(|query| (format!("{}/{}", query.name, query.r#type), 1));
         let mut ring = item("queries", "RingStatisticItem", tally(asked));
         ring["size"] = queries::KEPT.to_string().into();

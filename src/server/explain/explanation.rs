@@ -21,6 +21,9 @@ pub struct Explanation {
     /// After `FORWARDED`, the response code that clients get, if an upstream was asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upstream_code: Option<String>,
+    /// Whether clients are sent on to the servers of a delegation.
+    #[serde(default)]
+    pub is_referral: bool,
     /// Records in master-file form.
     pub answer: Vec<String>,
     /// One step for the name, and one for each alias that was followed.
@@ -74,7 +77,9 @@ impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: {}", self.name, self.record_type, self.code)?;
         self.upstream_code.iter().try_for_each(|code| write!(f, ", {}", Printable(code)))?;
-        if self.final_code() == "NOERROR" && self.answer.is_empty() {
+        if self.is_referral {
+            f.write_str(", a referral")?;
+        } else if self.final_code() == "NOERROR" && self.answer.is_empty() {
             f.write_str(", no records")?;
         }
         for record in &self.answer {

@@ -23,17 +23,22 @@ pub fn explain(context: &Context, name: &Name, rtype: RecordType) -> Explanation
     let snapshot = context.store.snapshot();
     let answer = Answer::of(&snapshot, name, rtype);
     let (mut steps, is_flattened) = follow(context, &snapshot, name, rtype);
-    let faults = context.service.faults.as_ref();
-    if let Some(fault) = faults.and_then(|faults| faults.next_for(name.wire(), rtype)) {
+    if let Some(fault) = context.service.faults.next_for(&snapshot, name, rtype) {
         steps[0].hints.insert(0, format!("a fault is injected: {fault}"));
     }
     // The addresses for an ALIAS are served from here, wherever they came from.
     let is_forwarded = !is_flattened && steps.last().is_some_and(|step| step.rule == FORWARDED);
+    let is_cut = |name: &str| {
+        let name = name.parse::<Name>().ok();
+        let outcome = name.as_ref().and_then(|name| snapshot.lookup(name.wire(), rtype));
+        !is_flattened && outcome.is_some_and(|it| matches!(it.found, Found::Referral(..)))
+    };
     Explanation {
         name: name.to_string(),
         record_type: rtype.to_string(),
         code: if is_forwarded { "FORWARDED".into() } else { answer.code.to_string() },
         upstream_code: None,
+        is_referral: !is_forwarded && steps.last().is_some_and(|step| is_cut(&step.name)),
         answer: answer.records.iter().map(ToString::to_string).collect(),
         steps,
     }

@@ -27,7 +27,7 @@ use crate::error::Error;
 use crate::feed::context::Context;
 use crate::feed::parse_name;
 use crate::invalid::Invalid;
-use crate::net;
+use crate::net::{self, queries::QueryLog};
 use crate::setting::Setting;
 use crate::tasks::Tasks;
 
@@ -61,6 +61,8 @@ const ASSETS: [(&str, &str, &str); 6] = [
 struct View {
     monitor: Arc<Monitor>,
     context: Context,
+    /// Set if they may be shown.
+    queries: Option<Arc<QueryLog>>,
     /// Reports can walk the whole store, so only two run at a time.
     reports: Arc<Semaphore>,
 }
@@ -91,13 +93,19 @@ impl Http {
         Ok(address)
     }
 
-    pub(super) fn router(&self, monitor: &Arc<Monitor>) -> Result<Router, Error> {
+    pub(super) fn router(
+        &self,
+        monitor: &Arc<Monitor>,
+        logs_queries: bool,
+    ) -> Result<Router, Error> {
         let hosts = self.hosts.iter().map(|host| parse_name(host)).collect::<Result<_, _>>()?;
         let access = Arc::new(Access { remote: self.remote, hosts });
         let context = &monitor.context;
         metrics::register(context);
         let reports = Arc::new(Semaphore::new(2));
-        let view = View { monitor: monitor.clone(), context: context.clone(), reports };
+        let queries =
+            context.service.queries.clone().filter(|_| self.recent_queries || logs_queries);
+        let view = View { monitor: monitor.clone(), context: context.clone(), queries, reports };
         let asset = |router: Router<_>, (path, kind, text): (&str, &'static str, &'static str)| {
             router.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], text) }))
         };
@@ -172,10 +180,14 @@ struct Since {
 }
 
 async fn list_queries(State(view): Shared, Query(Since { after }): Query<Since>) -> Response {
-    match &view.context.service.queries {
-        Some(queries) => Json(queries.after(after)).into_response(),
+    match view.queries.clone() {
+        Some(queries) => {
+            let list =
+                move || Vec::from_iter(queries.after(after).iter().filter_map(|it| it.describe()));
+            report(&view, move |_| Json(list()).into_response()).await
+        }
         None => {
-            let why = format!("queries are not kept; turn on {}\n", Setting::RecentQueries);
+            let why = format!("queries are not listed; turn on {}\n", Setting::RecentQueries);
             (StatusCode::NOT_FOUND, why).into_response()
         }
     }

@@ -12,7 +12,7 @@ impl Config {
     /// A builder with all but the zones, the sources and the optional listeners.
     pub(super) fn builder(&self) -> Result<Builder, Problem> {
         let mut builder = Builder::new().workers(self.workers).spin(self.spin.0);
-        builder = builder.reuse_port(self.reuse_port);
+        builder = builder.reuse_port(self.reuse_port).keep_queries(false);
         builder.environment = self.environment();
         builder = builder.identity(&self.identity, &self.version).log_queries(self.log.queries);
         builder = self.listen_addresses().into_iter().fold(builder, Builder::listen);
