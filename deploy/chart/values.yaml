@@ -42,7 +42,8 @@ nodeResolver: false
 kubernetes:
   # Whether to write status, Events, mirrors and load balancer addresses.
   write: true
-  sources: [ingress, service, httproute, grpcroute, tlsroute, tcproute, udproute, dnsrecord, dnsendpoint]
+  sources: [ingress, service, httproute, grpcroute, tlsroute, tcproute, udproute, dnsrecord, dnsendpoint,
+    ingressroute, ingressroutetcp, ingressrouteudp, httpproxy, virtualservice, istio-gateway]
   # Empty means all. Each must exist, since it gets a Role.
   namespaces: []
   # The labels of the objects that give names, as for kubectl -l.

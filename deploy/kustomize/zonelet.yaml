@@ -41,7 +41,7 @@ data:
     mirror = true
     namespaces = []
     selector = ""
-    sources = ["ingress", "service", "httproute", "grpcroute", "tlsroute", "tcproute", "udproute", "dnsrecord", "dnsendpoint"]
+    sources = ["ingress", "service", "httproute", "grpcroute", "tlsroute", "tcproute", "udproute", "dnsrecord", "dnsendpoint", "ingressroute", "ingressroutetcp", "ingressrouteudp", "httpproxy", "virtualservice", "istio-gateway"]
     write = "on"
 
 ---
@@ -54,14 +54,16 @@ metadata:
     app.kubernetes.io/name: zonelet
   name: zonelet:zonelet:zonelet
 rules:
-  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services, namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
-  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords], verbs: [list, watch]}
   - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes], verbs: [list, watch]}
+  - {apiGroups: [networking.istio.io], resources: [virtualservices, gateways], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [projectcontour.io], resources: [httpproxies], verbs: [list, watch]}
+  - {apiGroups: [traefik.io], resources: [ingressroutes, ingressroutetcps, ingressrouteudps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [get, create]}
   - {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords], verbs: [patch, create, delete]}
   - {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords/status], verbs: [patch]}
@@ -166,7 +168,7 @@ spec:
         app.kubernetes.io/instance: zonelet
         app.kubernetes.io/name: zonelet
       annotations:
-        checksum/config: a681aa9b6408ab43f1c4be92fe27098061e561803a1cf259abab96daa758ddd3
+        checksum/config: a2a07bd574568d546d4f69572edf9b06777d0975a1e0cc917e2586f091af5bae
     spec:
       serviceAccountName: "zonelet"
       enableServiceLinks: true

@@ -36,6 +36,14 @@ pub trait Cache {
         None
     }
 
+    /// Whether the cluster is known to lack the kind.
+    fn is_absent(&self) -> bool {
+        false
+    }
+
+    /// Waits until that is no longer so.
+    async fn await_arrival(&mut self) {}
+
     /// Whether the server may turn ready while this cannot be read.
     fn is_optional(&self) -> bool {
         false
@@ -79,6 +87,10 @@ impl<C: Cache> Reflector<C> {
                     failure = self.list_and_watch(version, &config).await;
                 }
             }
+            // A right is checked first, but only the kind's absence matters.
+            if failure.code == FORBIDDEN && self.cache.is_absent() {
+                failure.code = NOT_FOUND;
+            }
             failures = if began.elapsed() > MAX_PAUSE { 1 } else { failures.saturating_add(1) };
             let is_repeated = last_code.replace(failure.code) == Some(failure.code);
             // Rights lost later leave the data in place; a CRD that goes takes its objects.
@@ -88,7 +100,9 @@ impl<C: Cache> Reflector<C> {
                 continue;
             } else if is_off {
                 self.turn_off(&failure).await;
-                failures = u32::MAX;
+                // A CRD is served a moment after it has come.
+                failures = if self.cache.is_absent() { 1 } else { u32::MAX };
+                self.cache.await_arrival().await;
             } else if failure.code != GONE {
                 self.fail(&failure).await;
             }

@@ -8,6 +8,7 @@ mod faults;
 mod gateway;
 mod ingress;
 mod install;
+mod kinds;
 mod lab;
 mod library;
 mod load_balancer;

@@ -137,6 +137,8 @@ fn what_is_ignored_gets_a_warning_with_the_fix() {
         (web().annotated("hostnames", "a.lab.test"), "write external-dns.kubernetes.io/hostname"),
         (web().annotated("TTL", "60"), "write external-dns.kubernetes.io/ttl"),
         (web().annotated("colour", "red"), "zonelet reads no such key"),
+        (web().annotated("record-type", "ptr"), "declare them in a DNSEndpoint"),
+        (web().annotated("ingress", "other"), "it belongs on an Istio Gateway"),
         (web().annotated("internal-hostname", "a.lab.test"), "it belongs on a Service"),
         (
             keyed("annotations", "external-dns.alpha.k8s.io/hostname"),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use zonelet::kubernetes::Config;
+use zonelet::support::Kind;
 
 use super::chart::*;
 use crate::support::cluster::{Cluster, path_of};
@@ -30,7 +32,8 @@ fn rights(objects: &[Value]) -> BTreeSet<String> {
 fn roles_hold_just_the_rights_that_doctor_asks_for() {
     let cluster = Cluster::start();
     cluster.install_crds("dnsrecords dnsendpoints gateways httproutes grpcroutes tlsroutes");
-    cluster.install_crds("tcproutes udproutes listenersets");
+    cluster.install_crds("tcproutes udproutes listenersets ingressroutes ingressroutetcps");
+    cluster.install_crds("ingressrouteudps httpproxies virtualservices istio-gateways");
     let balancer = ["192.0.2.1"];
     let with_key = json!({"api": {"secretName": "keys"}});
     let settings = [
@@ -38,7 +41,7 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
         json!({"write": false}),
         json!({"mirror": false, "loadBalancerAddresses": balancer}),
         json!({"sources": ["dnsrecord"], "loadBalancerAddresses": balancer}),
-        json!({"sources": ["ingress", "tlsroute"]}),
+        json!({"sources": ["ingress", "tlsroute", "virtualservice"]}),
         json!({"sources": ["ingress"], "fallbackAddresses": ["node"], "localhostAddresses": ["service/a/b"]}),
         json!({"sources": ["ingress"], "fallbackAddresses": ["ingress-controller"]}),
         json!({"dnsrecordClasses": ["garden"], "loadBalancerAddresses": balancer}),
@@ -100,4 +103,32 @@ fn no_two_objects_share_a_kind_and_name_as_gardeners_renderer_keeps_only_one() {
     let objects = Release::render("zonelet", "dns", &values).objects;
     let names = objects.iter().map(|it| (text(&it["kind"]), text(&it["metadata"]["name"])));
     assert_eq!(BTreeSet::from_iter(names).len(), objects.len());
+}
+
+#[test]
+fn the_chart_knows_each_kind_and_source() {
+    let row = |kind: Kind| {
+        let (names, sources) = (kind.names(), kind.sources().iter().map(ToString::to_string));
+        format!(
+            "- {{plural: {}, group: {:?}, namespaced: {}, custom: {}, sources: [{}]}}\n",
+            names.plural,
+            names.group,
+            kind.is_namespaced(),
+            kind.is_custom(),
+            Vec::from_iter(sources).join(", ")
+        )
+    };
+    let wanted = format!(
+        "{{{{/* The rows of src/sources/kubernetes/kind.rs. A test prints them anew. */}}}}\n\
+         {{{{- define \"zonelet.kinds\" }}}}\n{}{{{{- end }}}}\n",
+        String::from_iter(Kind::all().map(row))
+    );
+    let path = repository("deploy/chart/templates/_kinds.tpl");
+    let is_current = std::fs::read_to_string(&path).unwrap() == wanted;
+    assert!(is_current, "{} must hold:\n{wanted}", path.display());
+    let sources = Config::default().sources.into_iter().map(|it| it.to_string());
+    assert_eq!(
+        shipped("deploy/chart/values.yaml")[0]["kubernetes"]["sources"],
+        Value::from_iter(sources)
+    );
 }

@@ -309,8 +309,8 @@ pub fn path_of(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
     let root = if version.contains('/') { "apis" } else { "api" };
     let kind = object["kind"].as_str().unwrap().to_lowercase();
-    let plural = match kind.strip_suffix("cy") {
-        Some(stem) => format!("{stem}cies"),
+    let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
+        Some(stem) => format!("{stem}ies"),
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };
@@ -343,6 +343,12 @@ pub fn crd(plural: &str) -> Value {
         "tcproutes" => (None, "TCPRoute", "v1alpha2"),
         "udproutes" => (None, "UDPRoute", "v1"),
         "listenersets" => (None, "ListenerSet", "v1"),
+        "ingressroutes" => (None, "IngressRoute", "v1alpha1"),
+        "ingressroutetcps" => (None, "IngressRouteTCP", "v1alpha1"),
+        "ingressrouteudps" => (None, "IngressRouteUDP", "v1alpha1"),
+        "httpproxies" => (None, "HTTPProxy", "v1"),
+        "virtualservices" => (None, "VirtualService", "v1 v1beta1"),
+        "istio-gateways" => (None, "Gateway", "v1 v1beta1"),
         _ => panic!("no CRD is known for {plural}"),
     };
     let read = |file: PathBuf| serde_saphyr::from_str(&fs::read_to_string(file).unwrap()).unwrap();
@@ -351,8 +357,14 @@ pub fn crd(plural: &str) -> Value {
     } else if kind == "DNSRecord" {
         return read(repository("deploy/crds/dnsrecord.yaml"));
     }
-    let group =
-        if kind == "DNSEndpoint" { "externaldns.k8s.io" } else { "gateway.networking.k8s.io" };
+    let (plural, group) = match plural {
+        "dnsendpoints" => (plural, "externaldns.k8s.io"),
+        "httpproxies" => (plural, "projectcontour.io"),
+        "virtualservices" => (plural, "networking.istio.io"),
+        "istio-gateways" => ("gateways", "networking.istio.io"),
+        _ if plural.starts_with("ingressroute") => (plural, "traefik.io"),
+        _ => (plural, "gateway.networking.k8s.io"),
+    };
     let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let version = |(index, name)| {
         json!({

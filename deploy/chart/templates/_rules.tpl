@@ -1,31 +1,19 @@
 {{/* The rights in each namespace that is read, as docs/kubernetes.md lists them. */}}
 {{- define "zonelet.sourceRules" -}}
 {{- $k := .Values.kubernetes -}}
-{{- $routes := list -}}
-{{- range list "httproute" "grpcroute" "tlsroute" "tcproute" "udproute" -}}
-{{- if has . $k.sources }}{{ $routes = append $routes (print . "s") }}{{ end -}}
+{{- /* What other values need, beside the sources. */ -}}
+{{- $needed := dict "services" (or $k.loadBalancerAddresses (include "zonelet.standIns" . | regexMatch "service/|ingress-controller")) -}}
+{{- $groups := dict -}}
+{{- range $kind := include "zonelet.kinds" . | fromYamlArray -}}
+{{- $isRead := get $needed $kind.plural -}}
+{{- range $kind.sources }}{{ $isRead = or $isRead (has . $k.sources) }}{{ end -}}
+{{- if and $isRead (or $kind.namespaced (not $k.namespaces)) -}}
+{{- $_ := set $groups $kind.group (append (get $groups $kind.group | default list) $kind.plural) -}}
+{{- if and $kind.custom (not $k.namespaces) }}{{ $_ := set $groups "apiextensions.k8s.io" (list "customresourcedefinitions") }}{{ end -}}
 {{- end -}}
-{{- if has "ingress" $k.sources }}
-- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
-{{- end }}
-{{- if or (has "service" $k.sources) $k.loadBalancerAddresses (include "zonelet.standIns" . | regexMatch "service/|ingress-controller") }}
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
-{{- end }}
-{{- if has "service" $k.sources }}
-- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-- {apiGroups: [""], resources: [{{ if not $k.namespaces }}nodes, {{ end }}pods], verbs: [list, watch]}
-{{- end }}
-{{- if $routes }}
-- {apiGroups: [gateway.networking.k8s.io], resources: [gateways, listenersets, {{ join ", " $routes }}], verbs: [list, watch]}
-{{- end }}
-{{- if and $routes (not $k.namespaces) }}
-- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
-{{- end }}
-{{- if has "dnsrecord" $k.sources }}
-- {apiGroups: [extensions.gardener.cloud], resources: [dnsrecords], verbs: [list, watch]}
-{{- end }}
-{{- if has "dnsendpoint" $k.sources }}
-- {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch]}
+{{- end -}}
+{{- range $group, $plurals := $groups }}
+- {apiGroups: [{{ $group | default `""` }}], resources: [{{ join ", " $plurals }}], verbs: [list, watch]}
 {{- end }}
 {{- if $k.write }}
 {{- /* Of two installs, the one with the class shoot writes all that is not a DNSRecord's status. */}}

@@ -21,6 +21,13 @@
 {{- fail (printf "zoneFiles: %q would not be served; name it like lab.test.zone, or like hosts.inc for $INCLUDE" $file) }}
 {{- end }}
 {{- end }}
+{{- $sources := list }}
+{{- range include "zonelet.kinds" . | fromYamlArray }}{{ $sources = concat $sources .sources | uniq }}{{ end }}
+{{- range $v.kubernetes.sources }}
+{{- if not (has . $sources) }}
+{{- fail (printf "kubernetes.sources: %q is none of %s" . (join ", " $sources)) }}
+{{- end }}
+{{- end }}
 {{- range $v.forward }}
 {{- if not (regexMatch "^([-_.a-zA-Z0-9]+=)?(system|[0-9]+(\\.[0-9]+){3}(:[0-9]+)?|[][0-9a-fA-F.]*:[][0-9a-fA-F.]*:[][0-9a-fA-F.:]*)$" .) }}
 {{- fail (printf "forward: %q is not an upstream; write an address such as 10.96.0.10 or [fd00::a]:53, ZONE=ADDRESS, or system" .) }}

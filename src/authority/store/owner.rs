@@ -56,9 +56,18 @@ pub enum ObjectKind {
     #[strum(serialize = "GRPCRoute")]
     GrpcRoute,
     Gateway,
+    #[strum(serialize = "HTTPProxy")]
+    HttpProxy,
     #[strum(serialize = "HTTPRoute")]
     HttpRoute,
     Ingress,
+    IngressRoute,
+    #[strum(serialize = "IngressRouteTCP")]
+    IngressRouteTcp,
+    #[strum(serialize = "IngressRouteUDP")]
+    IngressRouteUdp,
+    #[strum(serialize = "Istio Gateway")]
+    IstioGateway,
     ListenerSet,
     Namespace,
     Node,
@@ -70,6 +79,7 @@ pub enum ObjectKind {
     TlsRoute,
     #[strum(serialize = "UDPRoute")]
     UdpRoute,
+    VirtualService,
 }
 
 impl Owner {

@@ -24,7 +24,7 @@ pub struct Watched {
 impl Watched {
     /// The watches that a config may need.
     pub fn all(config: &Config) -> Vec<Self> {
-        let kinds = Kind::ALL.into_iter().filter(|kind| kind.is_read(config));
+        let kinds = Kind::all().filter(|kind| kind.is_read(config));
         let watched = |kind, scope: Option<&str>| Self { kind, namespace: scope.map(Into::into) };
         let scopes = |kind: Kind| if kind.is_namespaced() { config.scopes() } else { vec![None] };
         kinds.flat_map(|kind| scopes(kind).into_iter().map(move |s| watched(kind, s))).collect()

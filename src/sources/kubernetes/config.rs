@@ -124,7 +124,9 @@ impl Config {
 }
 
 /// A kind of object that names come from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, VariantArray, VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Deserialize, VariantArray, VariantNames, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
@@ -139,6 +141,14 @@ pub enum SourceKind {
     UdpRoute,
     DnsRecord,
     DnsEndpoint,
+    IngressRoute,
+    IngressRouteTcp,
+    IngressRouteUdp,
+    HttpProxy,
+    VirtualService,
+    #[serde(rename = "istio-gateway")]
+    #[strum(serialize = "istio-gateway")]
+    IstioGateway,
 }
 
 /// A `DNSRecord`'s `spec.class`.

@@ -10,8 +10,8 @@ use super::object::{Body, Node, Object, Port};
 /// Something that an object refers to, by which it can be found.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
-    /// A route's parent or Namespace, a ListenerSet's Gateway, an EndpointSlice's Service, or a
-    /// mirror's Ingress.
+    /// A route's parent or Namespace, a ListenerSet's or VirtualService's Gateway, an
+    /// EndpointSlice's Service, or a mirror's Ingress.
     Object(Key),
     /// All Nodes, or all Pods of a namespace, which a Service takes its addresses from.
     All(Kind, Arc<str>),
@@ -19,6 +19,20 @@ pub enum Link {
     Port(Port),
     /// Being the Service of an ingress controller or a Gateway.
     Proxy,
+    /// Being a member.
+    In(Pool),
+    /// Depending on all members.
+    Uses(Pool),
+}
+
+/// Objects that others depend on without naming them, or without any bearing on them.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pool {
+    DefaultGateways,
+    /// Those with a selector and an address outside the cluster.
+    ExposedServices,
+    /// One Ingress, whose addresses an Istio Gateway takes.
+    Ingress(Key),
 }
 
 pub struct Index {
@@ -107,7 +121,10 @@ impl Index {
     fn touch(&self, key: &Key, touched: &mut BTreeSet<Key>) {
         touched.insert(key.clone());
         let link = match key.kind {
-            Kind::Gateway | Kind::ListenerSet | Kind::Namespace => Link::Object(key.clone()),
+            Kind::Gateway | Kind::IstioGateway | Kind::ListenerSet | Kind::Namespace => {
+                Link::Object(key.clone())
+            }
+            Kind::Ingress => Link::Uses(Pool::Ingress(key.clone())),
             Kind::Node | Kind::Pod => Link::All(key.kind, key.namespace.clone()),
             _ => return,
         };
@@ -117,8 +134,16 @@ impl Index {
     fn touch_linked(&self, object: &Object, link: &Link, touched: &mut BTreeSet<Key>) {
         match link {
             // These depend on what they refer to, and not the other way round.
-            Link::Object(_) if matches!(object.body, Body::Route(_) | Body::ListenerSet(_)) => {}
-            Link::All(..) | Link::Proxy => {}
+            Link::Object(_)
+                if matches!(
+                    object.body,
+                    Body::Route(_) | Body::ListenerSet(_) | Body::VirtualService(_)
+                ) => {}
+            Link::All(..) | Link::Proxy | Link::Uses(_) => {}
+            Link::In(pool) => {
+                self.linked_to(Link::Uses(pool.clone()))
+                    .for_each(|it| self.touch(&it.key, touched));
+            }
             Link::Object(parent) => _ = touched.insert(parent.clone()),
             Link::Port(_) => {
                 touched.extend(self.linked_to(link.clone()).map(|peer| peer.key.clone()));
@@ -132,7 +157,15 @@ impl Index {
             Body::Route(route) => {
                 let namespace = Key::new(Kind::Namespace, "", &object.key.namespace);
                 let parents = route.parents.iter().map(|parent| parent.key.clone());
-                parents.chain([namespace]).map(Link::Object).collect()
+                let defaults = route.uses_defaults.then_some(Link::Uses(Pool::DefaultGateways));
+                parents.chain([namespace]).map(Link::Object).chain(defaults).collect()
+            }
+            Body::Gateway(gateway) if gateway.is_default => vec![Link::In(Pool::DefaultGateways)],
+            Body::VirtualService(it) => it.gateways(&object.key).map(Link::Object).collect(),
+            Body::IstioGateway(_) => {
+                vec![Link::Uses(
+                    object.named_ingress().map_or(Pool::ExposedServices, Pool::Ingress),
+                )]
             }
             Body::ListenerSet(set) => vec![Link::Object(set.gateway.clone())],
             Body::EndpointSlice(slice) => vec![sibling(Kind::Service, &slice.service)],
@@ -149,7 +182,9 @@ impl Index {
                     )
                 });
                 let proxy = service.proxy.as_ref().map(|_| Link::Proxy);
-                ports.cloned().map(Link::Port).chain(all).chain(proxy).collect()
+                let exposed =
+                    (!service.exposed_pods.is_empty()).then_some(Link::In(Pool::ExposedServices));
+                ports.cloned().map(Link::Port).chain(all).chain(proxy).chain(exposed).collect()
             }
             _ => Vec::new(),
         }

@@ -19,44 +19,69 @@ pub struct Names {
     pub versions: &'static [&'static str],
 }
 
+/// A kind, its plural, its group, its versions, and the sources that read it. Its watch, its rights
+/// and its check in `doctor` follow from that, and a test holds the chart to it.
+type Row = (Kind, &'static str, &'static str, &'static [&'static str], &'static [SourceKind]);
+
+#[rustfmt::skip]
+const ROWS: &[Row] = {
+    use SourceKind::*;
+    const ROUTES: &[SourceKind] = &[HttpRoute, GrpcRoute, TlsRoute, TcpRoute, UdpRoute];
+    const ISTIO: &[&str] = &["v1", "v1beta1"];
+    &[
+        (Kind::Ingress, "ingresses", "networking.k8s.io", &["v1"], &[Ingress]),
+        (Kind::Service, "services", "", &["v1"], &[Service, VirtualService, IstioGateway]),
+        (Kind::EndpointSlice, "endpointslices", "discovery.k8s.io", &["v1"], &[Service]),
+        (Kind::Namespace, "namespaces", "", &["v1"], ROUTES),
+        (Kind::Node, "nodes", "", &["v1"], &[Service]),
+        (Kind::Pod, "pods", "", &["v1"], &[Service]),
+        (Kind::Gateway, "gateways", GATEWAY_GROUP, &["v1", "v1beta1"], ROUTES),
+        (Kind::ListenerSet, "listenersets", GATEWAY_GROUP, &["v1"], ROUTES),
+        (Kind::HttpRoute, "httproutes", GATEWAY_GROUP, &["v1", "v1beta1"], &[HttpRoute]),
+        (Kind::GrpcRoute, "grpcroutes", GATEWAY_GROUP, &["v1", "v1alpha2"], &[GrpcRoute]),
+        (Kind::TlsRoute, "tlsroutes", GATEWAY_GROUP, &["v1", "v1alpha3", "v1alpha2"], &[TlsRoute]),
+        (Kind::TcpRoute, "tcproutes", GATEWAY_GROUP, &["v1", "v1alpha2"], &[TcpRoute]),
+        (Kind::UdpRoute, "udproutes", GATEWAY_GROUP, &["v1", "v1alpha2"], &[UdpRoute]),
+        (Kind::DnsRecord, "dnsrecords", "extensions.gardener.cloud", &["v1alpha1"], &[DnsRecord]),
+        (Kind::DnsEndpoint, "dnsendpoints", "externaldns.k8s.io", &["v1alpha1"], &[DnsEndpoint]),
+        (Kind::IngressRoute, "ingressroutes", "traefik.io", &["v1alpha1"], &[IngressRoute]),
+        (Kind::IngressRouteTcp, "ingressroutetcps", "traefik.io", &["v1alpha1"], &[IngressRouteTcp]),
+        (Kind::IngressRouteUdp, "ingressrouteudps", "traefik.io", &["v1alpha1"], &[IngressRouteUdp]),
+        (Kind::HttpProxy, "httpproxies", "projectcontour.io", &["v1"], &[HttpProxy]),
+        (Kind::VirtualService, "virtualservices", "networking.istio.io", ISTIO, &[VirtualService]),
+        (Kind::IstioGateway, "gateways", "networking.istio.io", ISTIO, &[VirtualService, IstioGateway]),
+    ]
+};
+
 impl Kind {
-    pub const ALL: [Self; 15] = [
-        Self::Ingress,
-        Self::Service,
-        Self::EndpointSlice,
-        Self::Namespace,
-        Self::Node,
-        Self::Pod,
-        Self::Gateway,
-        Self::ListenerSet,
-        Self::HttpRoute,
-        Self::GrpcRoute,
-        Self::TlsRoute,
-        Self::TcpRoute,
-        Self::UdpRoute,
-        Self::DnsRecord,
-        Self::DnsEndpoint,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        ROWS.iter().map(|row| row.0)
+    }
+
+    fn row(self) -> &'static Row {
+        ROWS.iter().find(|row| row.0 == self).expect("each kind has a row")
+    }
 
     pub fn names(self) -> Names {
-        let (plural, group, versions): (_, _, &[_]) = match self {
-            Self::Ingress => ("ingresses", "networking.k8s.io", &["v1"]),
-            Self::Service => ("services", "", &["v1"]),
-            Self::EndpointSlice => ("endpointslices", "discovery.k8s.io", &["v1"]),
-            Self::Namespace => ("namespaces", "", &["v1"]),
-            Self::Node => ("nodes", "", &["v1"]),
-            Self::Pod => ("pods", "", &["v1"]),
-            Self::ListenerSet => ("listenersets", GATEWAY_GROUP, &["v1"]),
-            Self::Gateway => ("gateways", GATEWAY_GROUP, &["v1", "v1beta1"]),
-            Self::HttpRoute => ("httproutes", GATEWAY_GROUP, &["v1", "v1beta1"]),
-            Self::GrpcRoute => ("grpcroutes", GATEWAY_GROUP, &["v1", "v1alpha2"]),
-            Self::TlsRoute => ("tlsroutes", GATEWAY_GROUP, &["v1", "v1alpha3", "v1alpha2"]),
-            Self::TcpRoute => ("tcproutes", GATEWAY_GROUP, &["v1", "v1alpha2"]),
-            Self::UdpRoute => ("udproutes", GATEWAY_GROUP, &["v1", "v1alpha2"]),
-            Self::DnsRecord => ("dnsrecords", "extensions.gardener.cloud", &["v1alpha1"]),
-            Self::DnsEndpoint => ("dnsendpoints", "externaldns.k8s.io", &["v1alpha1"]),
-        };
-        Names { kind: self.into(), plural, group, versions }
+        let &(_, plural, group, versions, _) = self.row();
+        let kind = self.title().rsplit(' ').next().unwrap_or_default();
+        Names { kind, plural, group, versions }
+    }
+
+    /// For people. It has the project before a name that two kinds share, as in `Istio Gateway`.
+    pub fn title(self) -> &'static str {
+        self.into()
+    }
+
+    /// The same in the plural, as in `istio-gateways`.
+    pub fn watch_name(self) -> String {
+        let project = self.title().split_once(' ').map(|(it, _)| it.to_lowercase() + "-");
+        project.unwrap_or_default() + self.names().plural
+    }
+
+    /// The sources that need objects of this kind.
+    pub fn sources(self) -> &'static [SourceKind] {
+        self.row().4
     }
 
     /// Whether a CRD must supply the kind.
@@ -82,28 +107,18 @@ impl Kind {
 
     /// Whether an enabled source or controller needs objects of this kind.
     pub fn is_read(self, config: &Config) -> bool {
-        let on = |source| config.sources.contains(&source);
-        let routes = || Self::ALL.into_iter().any(|kind| kind.is_route() && kind.is_read(config));
+        let has_source = self.sources().iter().any(|source| config.sources.contains(source));
         match self {
-            Self::Ingress => on(SourceKind::Ingress),
             Self::Service => {
-                on(SourceKind::Service)
+                has_source
                     || !config.load_balancer_addresses.is_empty()
                     || config.follows_controllers()
                     || config.followed_namespaces().next().is_some()
             }
-            Self::Node => on(SourceKind::Service) || config.follows_nodes(),
-            Self::EndpointSlice | Self::Pod => on(SourceKind::Service),
+            Self::Node => has_source || config.follows_nodes(),
             // No namespaced Role can grant these.
-            Self::Namespace => routes() && config.namespaces.is_empty(),
-            Self::Gateway | Self::ListenerSet => routes(),
-            Self::HttpRoute => on(SourceKind::HttpRoute),
-            Self::GrpcRoute => on(SourceKind::GrpcRoute),
-            Self::TlsRoute => on(SourceKind::TlsRoute),
-            Self::TcpRoute => on(SourceKind::TcpRoute),
-            Self::UdpRoute => on(SourceKind::UdpRoute),
-            Self::DnsRecord => on(SourceKind::DnsRecord),
-            Self::DnsEndpoint => on(SourceKind::DnsEndpoint),
+            Self::Namespace => has_source && config.namespaces.is_empty(),
+            _ => has_source,
         }
     }
 
@@ -132,6 +147,12 @@ impl Key {
         Self { kind, namespace: self.namespace.clone(), name: name.into() }
     }
 
+    /// The object that this one names as `NAME` or `NAMESPACE/NAME`.
+    pub fn referent(&self, kind: Kind, written: &str) -> Self {
+        let (namespace, name) = written.split_once('/').unwrap_or((&self.namespace, written));
+        Self::new(kind, namespace, name)
+    }
+
     /// The object of this source that makes an owner's claims, if it is one.
     pub fn of_owner(owner: &Owner, source: &str) -> Option<Self> {
         let OwnerKind::Object(kind) = owner.kind else { return None };
@@ -143,6 +164,6 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
         let (namespace, name) = (Printable(&self.namespace), Printable(&self.name));
-        write!(f, "{} {namespace}{slash}{name}", self.kind.names().kind)
+        write!(f, "{} {namespace}{slash}{name}", self.kind.title())
     }
 }

@@ -13,6 +13,7 @@ pub mod cleanup;
 pub mod config;
 pub mod control;
 pub mod corefile;
+mod crds;
 pub mod edit;
 pub mod entry;
 mod index;

@@ -1,8 +1,8 @@
 //! The rights that a config needs.
 
 use super::config::Config;
-use super::corefile;
 use super::kind::Kind;
+use super::{corefile, crds};
 use crate::access::AccessConfig;
 use crate::cluster::connection::Connection;
 use crate::storage::format::KEYS_OBJECT;
@@ -23,10 +23,11 @@ pub struct Right {
 }
 
 impl Right {
-    /// Whether few objects need it.
+    /// Whether few objects need it, or it only saves requests.
     pub fn is_optional(&self) -> bool {
         use Kind::{ListenerSet, Node, Pod, TcpRoute, UdpRoute};
         matches!(self.kind, Some(Node | Pod | ListenerSet | TcpRoute | UdpRoute))
+            || self.resource == crds::PLURAL
     }
 }
 
@@ -48,7 +49,7 @@ pub fn needed(
         namespace: None,
         kind: None,
     };
-    let mut rights = Vec::from(Kind::ALL.map(|kind| on(kind, "", &["list", "watch"])));
+    let mut rights = Vec::from_iter(Kind::all().map(|kind| on(kind, "", &["list", "watch"])));
     if connection.may_write {
         let mirrors = config.is_primary() && config.mirror && Kind::Ingress.is_read(config);
         let verbs: &[_] = if mirrors { &["create", "patch", "delete"] } else { &["patch"] };
@@ -64,6 +65,10 @@ pub fn needed(
     rights.retain(|right| right.kind.is_none_or(|kind| kind.is_read(config)));
     // No Role can grant Nodes.
     rights.retain(|right| right.kind != Some(Kind::Node) || config.namespaces.is_empty());
+
+    if crds::are_watched(config) {
+        rights.push(other(crds::GROUP, crds::PLURAL, &["list", "watch"]));
+    }
 
     let within = |right: &Right, scope: Option<&str>| Right {
         namespace: scope.map(Into::into),

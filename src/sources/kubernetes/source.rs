@@ -10,7 +10,7 @@ use super::catalog::Catalog;
 use super::config::Config;
 use super::control::Controllers;
 use super::view::View;
-use super::{probe, watch};
+use super::{crds, probe, watch};
 use crate::authority::store::{Owner, OwnerKind};
 use crate::cluster::connection::Connection;
 use crate::error::SourceError;
@@ -79,6 +79,9 @@ impl Source for Kubernetes {
             cluster.as_deref().map_or(Span::none(), |name| tracing::error_span!("cluster", name));
         let view = Arc::new(View::new(client, config, catalog.clone(), cluster, feed));
         view.spawn(view.clone().follow_zones(feed.zone_changes()));
+        if crds::are_watched(&self.config) {
+            view.spawn(view.absent.clone().keep_current(view.client.clone()));
+        }
         if watch::start_needed(&view, &feed.health).instrument(span.clone()).await == 0 {
             feed.loaded();
         }

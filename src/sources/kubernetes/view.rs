@@ -8,6 +8,7 @@ use tracing::{Instrument, Span};
 
 use super::catalog::{Catalog, Watched};
 use super::config::Config;
+use super::crds::Absent;
 use super::kind::Key;
 use super::object::Object;
 use super::queue::Queue;
@@ -30,6 +31,7 @@ pub struct View {
     pub cluster: Option<Arc<str>>,
     /// The watches that have not been started.
     pub unwatched: Mutex<Vec<Watched>>,
+    pub absent: Absent,
     tasks: Tasks,
     _subscription: Subscription,
 }
@@ -50,7 +52,19 @@ impl View {
         });
         let (tasks, changed) = (feed.tasks().clone(), watch::Sender::new(()));
         let unwatched = Mutex::new(Watched::all(&config));
-        Self { client, config, catalog, queue, changed, cluster, unwatched, tasks, _subscription }
+        let absent = Absent::default();
+        Self {
+            client,
+            config,
+            catalog,
+            queue,
+            changed,
+            cluster,
+            unwatched,
+            absent,
+            tasks,
+            _subscription,
+        }
     }
 
     /// Runs a task of this source, whose lines in the log name the cluster.

@@ -38,11 +38,8 @@ pub async fn start_needed(view: &Arc<View>, health: &Reporter) -> usize {
 
 impl Watcher {
     fn new(view: Arc<View>, watched: Watched, health: &Reporter) -> Self {
-        let parts = [
-            view.cluster.as_deref(),
-            watched.namespace.as_deref(),
-            Some(watched.kind.names().plural),
-        ];
+        let plural = watched.kind.watch_name();
+        let parts = [view.cluster.as_deref(), watched.namespace.as_deref(), Some(&plural)];
         let name = Vec::from_iter(parts.into_iter().flatten()).join("/");
         let health = health.register(&name).watching(watched.kind, watched.namespace.as_deref());
         Self { view, watched, health, name, listed: Vec::new() }
@@ -76,6 +73,14 @@ impl Cache for Watcher {
             start_needed(&self.view, &self.health).await;
         }
         Ok(())
+    }
+
+    fn is_absent(&self) -> bool {
+        self.view.absent.has(self.watched.kind)
+    }
+
+    async fn await_arrival(&mut self) {
+        self.view.absent.await_arrival(self.watched.kind).await;
     }
 
     fn is_optional(&self) -> bool {

@@ -62,7 +62,7 @@ async fn examine(
     let mut findings = vec![Finding::ok("cluster", access)];
 
     let (mut installed, mut missing) = (Vec::new(), Vec::new());
-    for kind in Kind::ALL.into_iter().filter(|kind| kind.is_custom() && kind.is_read(config)) {
+    for kind in Kind::all().filter(|kind| kind.is_custom() && kind.is_read(config)) {
         match is_served(client, kind).await? {
             true => installed.push(kind),
             false => missing.push(kind),
@@ -98,7 +98,7 @@ async fn is_served(client: &kube::Client, kind: Kind) -> Result<bool, Failure> {
 }
 
 fn crds(installed: &[Kind], missing: &[Kind]) -> Vec<Finding> {
-    let list = |kinds: &[Kind]| Vec::from_iter(kinds.iter().map(|it| it.names().kind)).join(", ");
+    let list = |kinds: &[Kind]| Vec::from_iter(kinds.iter().map(|it| it.title())).join(", ");
     // Few clusters have all of them, and each is read once it comes.
     let groups = [("installed", installed), ("not installed, and so not read", missing)];
     let filled = groups.into_iter().filter(|(_, kinds)| !kinds.is_empty());

@@ -9,7 +9,7 @@ use crate::sources::kubernetes::object::{Annotation, Annotations, Gateway, Objec
 use crate::sources::kubernetes::warning::{Reason, Warning};
 
 /// A Gateway's targets are multiplied by all of its routes. Its status holds at most 16.
-const MAX_TARGETS: usize = 100;
+pub const MAX_TARGETS: usize = 100;
 
 pub fn read(gateway: &Gateway, object: &Object, reading: &mut Reading<'_>) {
     let annotations = &object.annotations;
@@ -43,7 +43,7 @@ pub fn targets(
     }
 }
 
-fn check_targets(annotations: &Annotations, reading: &mut Reading<'_>) {
+pub fn check_targets(annotations: &Annotations, reading: &mut Reading<'_>) {
     if annotations.list(Annotation::Target).nth(MAX_TARGETS).is_some() {
         let message = format!("the limit is {MAX_TARGETS} targets, and the others are not served");
         reading.report(Warning::new(Reason::TooManyRecords, &message));

@@ -1,10 +1,11 @@
-//! Ingress: rule and TLS hosts lead to the addresses in the status.
+//! Ingress, and the kinds that are read as one: its hosts lead to the addresses in its status.
 
 use super::annotations::HostSource;
 use super::reading::Reading;
 use crate::authority::store::Rank;
 use crate::setting::Setting;
 use crate::sources::kubernetes::entry::Entry;
+use crate::sources::kubernetes::kind::Kind;
 use crate::sources::kubernetes::object::{Annotation, Ingress, Object};
 
 pub fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>) {
@@ -33,7 +34,8 @@ pub fn read(ingress: &Ingress, object: &Object, reading: &mut Reading<'_>) {
     }
     reading.respect_controller(annotations);
     let classes = &reading.config.ingress_classes;
-    if !classes.is_empty() && !classes.iter().any(|class| **class == *ingress.class) {
+    let is_filtered = object.key.kind == Kind::Ingress && !classes.is_empty();
+    if is_filtered && !classes.iter().any(|class| **class == *ingress.class) {
         let class = &ingress.class;
         reading.withhold(&format!(
             "has this host, but {} lacks its class {class:?}",

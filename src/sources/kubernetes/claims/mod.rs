@@ -6,6 +6,7 @@ mod dnsrecord;
 mod gateway;
 mod hosts;
 mod ingress;
+mod istio;
 mod reading;
 mod route;
 mod service;
@@ -43,6 +44,10 @@ pub fn read(
         Body::Route(route) => route::read(route, object, &mut reading),
         Body::DnsRecord(record) => dnsrecord::read(record, object, &mut reading),
         Body::DnsEndpoint(endpoint) => dnsendpoint::read(endpoint, &mut reading),
+        Body::IstioGateway(gateway) if config.sources.contains(&SourceKind::IstioGateway) => {
+            istio::read_gateway(gateway, object, &mut reading);
+        }
+        Body::VirtualService(it) => istio::read_virtual_service(it, object, &mut reading),
         Body::Unreadable(cause) => reading.invalid(&format!("it is skipped: {cause}")),
         // What external-dns reads from Nodes and Pods is no mistake, and they get no Events.
         _ if object.location.is_none() => reading.warnings.clear(),

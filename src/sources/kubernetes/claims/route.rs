@@ -10,7 +10,7 @@ use super::hosts::{Targets, parse_host};
 use super::reading::Reading;
 use crate::dns::name::Name;
 use crate::invalid::Invalid;
-use crate::sources::kubernetes::index::Index;
+use crate::sources::kubernetes::index::{Index, Link, Pool};
 use crate::sources::kubernetes::kind::{GATEWAY_GROUP, Key, Kind};
 use crate::sources::kubernetes::object::{
     AllowedKind, AllowedNamespaces, AllowedRoutes, Annotation, Annotations, Body, Gateway,
@@ -19,7 +19,7 @@ use crate::sources::kubernetes::object::{
 
 /// How many pairs of a host and a listener's host are compared. The CRDs allow 16 hosts, 32 parents
 /// and 64 listeners, but an annotation can add any number of hosts.
-const MAX_PAIRS: usize = 100_000;
+pub const MAX_PAIRS: usize = 100_000;
 
 pub fn read(route: &Route, object: &Object, reading: &mut Reading<'_>) {
     let annotations = &object.annotations;
@@ -79,9 +79,19 @@ impl<'a> Matches<'a> {
         wanted: &[Option<&'a Name>],
         reading: &mut Reading<'_>,
     ) -> Self {
-        let (index, obstacle) = (reading.index, "it names no Gateway among its parentRefs".into());
-        let mut this = Self { obstacle, ..Self::default() };
-        for parent in &route.parents {
+        let obstacle = match route.uses_defaults {
+            true => "no Gateway has defaultScope: All",
+            false => "it names no Gateway among its parentRefs",
+        };
+        let (index, mut this) =
+            (reading.index, Self { obstacle: obstacle.into(), ..Self::default() });
+        let defaults = index.linked_to(Link::In(Pool::DefaultGateways));
+        let defaults = defaults.take_while(|_| route.uses_defaults).map(|gateway| Parent {
+            key: gateway.key.clone(),
+            section: None,
+            port: None,
+        });
+        for parent in &Vec::from_iter(route.parents.iter().cloned().chain(defaults)) {
             let Attachment { listeners, key, gateway, annotations } =
                 match attachment(route, parent, object, index) {
                     Ok(attachment) => attachment,

@@ -83,8 +83,7 @@ fn read_outside(
         _ if on_nodes => node_targets(service, object, reading),
         _ if !has_outside => reading.targets(annotations, None::<&str>),
         [] if service.is_external_name() => reading.targets(annotations, &service.external_name),
-        [] => reading.targets(annotations, &service.balancer),
-        external => reading.targets(annotations, external),
+        _ => reading.targets(annotations, service.outer_targets()),
     };
     for host in hosts {
         if has_outside || !targets.is_empty() || !reading.config.fallback_addresses.is_empty() {

@@ -31,7 +31,10 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
         return Ok(None);
     }
     let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-    let nearest = Kind::ALL.into_iter().min_by_key(|kind| typos(named, kind.names().kind));
+    let nearest = Kind::all().min_by_key(|kind| {
+        let names = kind.names();
+        (typos(named, names.kind), typos(group, names.group).min(3))
+    });
     let Some(kind) = nearest else { return Ok(None) };
     let is_old_ingress = kind == Kind::Ingress && group == "extensions";
     let in_group = if is_old_ingress { 0 } else { typos(group, kind.names().group) };
@@ -42,7 +45,7 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
         (1..=2, 0..=2) if !version.is_empty() => {
             Err(invalid!("its kind is {named:?}; write kind: {}", kind.names().kind))
         }
-        // Istio has a Gateway too, and Knative a Service.
+        // Knative has a Service too.
         (0, 3..) if group.contains('.') => Ok(None),
         (0, _) => Err(invalid!("write apiVersion: {}", kind.api_version())),
         _ => Ok(None),

@@ -9,9 +9,19 @@ use crate::sources::kubernetes::warning::{MAX_PER_OBJECT, Reason, Warning};
 
 /// The newer prefix comes first, and wins key by key.
 const PREFIXES: [&str; 2] = ["external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/"];
-/// How the keys start that external-dns hands to one provider, and so are not meant for zonelet.
-const PROVIDERS: [&str; 8] =
-    ["aws-", "azure-", "cloudflare-", "coredns-", "ibmcloud-", "oci-", "scw-", "webhook-"];
+/// How the keys start that external-dns hands to a provider, and so are not meant for zonelet.
+const PROVIDERS: [&str; 10] = [
+    "alias",
+    "aws-",
+    "azure-",
+    "cloudflare-",
+    "coredns-",
+    "ibmcloud-",
+    "oci-",
+    "scw-",
+    "set-identifier",
+    "webhook-",
+];
 
 /// The text form is the key, less any of [`PREFIXES`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, VariantArray)]
@@ -26,6 +36,7 @@ pub enum Annotation {
     GatewayHostnameSource,
     Access,
     EndpointsType,
+    Ingress,
     #[strum(serialize = "coredns.io/hostname")]
     CoreDnsHostname,
 }
@@ -43,18 +54,23 @@ impl Annotation {
 
     /// Where it belongs, unless that is on this kind.
     fn place_instead_of(self, kind: Option<Kind>) -> Option<&'static str> {
-        use Kind::{Gateway, Ingress, ListenerSet, Service};
+        use Kind::*;
         let is_route = kind.is_some_and(Kind::is_route);
+        let has_hosts = kind.is_some_and(|kind| {
+            !matches!(
+                kind,
+                EndpointSlice | Namespace | Node | Pod | ListenerSet | DnsRecord | DnsEndpoint
+            )
+        });
         let (fits, place) = match self {
             Self::Target if is_route => (false, "the route's Gateway"),
-            Self::Target => (
-                matches!(kind, Some(Ingress | Service | Gateway | ListenerSet)),
-                "an Ingress, Service or Gateway",
-            ),
-            Self::Hostname | Self::Ttl | Self::Controller => (
-                is_route || matches!(kind, Some(Ingress | Service | Gateway)),
-                "an Ingress, Service, Gateway or route",
-            ),
+            Self::Target => {
+                (has_hosts || kind == Some(ListenerSet), "an Ingress, Service or Gateway")
+            }
+            Self::Hostname | Self::Ttl | Self::Controller => {
+                (has_hosts, "an Ingress, Service, Gateway or route")
+            }
+            Self::Ingress => (kind == Some(IstioGateway), "an Istio Gateway"),
             Self::IngressHostnameSource => (kind == Some(Ingress), "an Ingress"),
             Self::GatewayHostnameSource => (is_route, "a route"),
             Self::InternalHostname | Self::Access | Self::EndpointsType | Self::CoreDnsHostname => {
@@ -86,7 +102,7 @@ impl Annotations {
                         known.push((precedence, (which, value.trim().into())));
                         None
                     }),
-                None => correction(key),
+                None => correction(key, value),
             };
             ignored.extend(fix.map(|fix| format!("the annotation {key} is ignored: {fix}")));
         }
@@ -124,7 +140,7 @@ impl Annotations {
 }
 
 /// The fix for an unknown key, if it is meant for zonelet.
-fn correction(key: &str) -> Option<String> {
+fn correction(key: &str, value: &str) -> Option<String> {
     let lower = key.to_lowercase();
     // Other prefixes are how a second external-dns is addressed, and most keys are neither's.
     if !lower.starts_with("ext") && !lower.starts_with("core") {
@@ -142,6 +158,9 @@ fn correction(key: &str) -> Option<String> {
     match names.find(|known| is_near(known, name)) {
         Some(known) => Some(format!("write {prefix}{known}")),
         None if PROVIDERS.iter().any(|provider| name.starts_with(provider)) => None,
+        // An empty value turns external-dns's PTR records off.
+        None if name == "record-type" => (!value.trim().is_empty())
+            .then(|| "zonelet makes no PTR records for hosts; declare them in a DNSEndpoint".into()),
         None => Some("zonelet reads no such key; remove it, or see the Kubernetes manual for those that it reads".into()),
     }
 }

@@ -12,6 +12,8 @@ use crate::sources::kubernetes::kind::{Key, Kind};
 pub struct Gateway {
     pub listeners: Box<[Listener]>,
     pub addresses: Box<[String]>,
+    /// Whether it takes the routes that ask for any default Gateway.
+    pub is_default: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -46,9 +48,10 @@ pub struct AllowedKind {
 impl Gateway {
     pub fn parse(json: &str) -> Result<Self, Invalid> {
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct Spec {
             listeners: Box<[Listener]>,
+            default_scope: String,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -64,7 +67,8 @@ impl Gateway {
 
         let SpecAndStatus::<Spec, Status> { spec, status } = parse(json)?;
         let usable = status.addresses.into_iter().filter(|it| it.r#type != "NamedAddress");
-        Ok(Self { listeners: spec.listeners, addresses: usable.map(|it| it.value).collect() })
+        let addresses = usable.map(|it| it.value).collect();
+        Ok(Self { listeners: spec.listeners, addresses, is_default: spec.default_scope == "All" })
     }
 }
 

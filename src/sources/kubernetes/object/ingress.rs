@@ -27,11 +27,15 @@ impl Ingress {
         let secured = spec.tls.into_iter().flatten().filter_map(|tls| tls.hosts).flatten();
         let annotated = raw.annotations().get("kubernetes.io/ingress.class").cloned();
         let class = spec.ingress_class_name.filter(|class| !class.is_empty()).or(annotated);
-        let entries = status.load_balancer.and_then(|it| it.ingress).into_iter().flatten();
         Ok(Self {
             hosts: texts(BTreeSet::from_iter(ruled.chain(secured))),
             class: class.unwrap_or_default().into(),
-            targets: texts(entries.flat_map(|entry| [entry.ip, entry.hostname]).flatten()),
+            targets: Self::targets_in(status),
         })
+    }
+
+    pub(super) fn targets_in(status: IngressStatus) -> Box<[Box<str>]> {
+        let entries = status.load_balancer.and_then(|it| it.ingress).into_iter().flatten();
+        texts(entries.flat_map(|entry| [entry.ip, entry.hostname]).flatten())
     }
 }

@@ -41,7 +41,7 @@ fn only(used: &str, json: &str, depth: usize) -> Value {
     if let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
         let kept = used.split(' ').filter_map(|name| Some((name, fields.get(name)?.get())));
         Value::from_iter(kept.map(|(name, json)| match name {
-            "labels" | "annotations" => (name, with_quotes(whole(json))),
+            "labels" | "annotations" | "selector" => (name, with_quotes(whole(json))),
             // kubectl takes YAML 1.1's words for a boolean.
             "ready" | "publishNotReadyAddresses" => match &*json.trim_matches('"').to_lowercase() {
                 "y" | "yes" | "on" => (name, true.into()),

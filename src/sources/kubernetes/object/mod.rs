@@ -1,18 +1,21 @@
 //! Objects cut down to the fields that zonelet needs.
 
 mod annotations;
+mod contour;
 pub mod contract;
 mod dnsendpoint;
 mod dnsrecord;
 mod endpoint_slice;
 mod gateway;
 mod ingress;
+pub mod istio;
 mod json;
 mod node;
 mod proxy;
 mod raw;
 mod route;
 mod service;
+mod traefik;
 
 use kube::ResourceExt;
 
@@ -24,6 +27,7 @@ pub use self::gateway::{
     AllowedKind, AllowedNamespaces, AllowedRoutes, Gateway, Listener, ListenerSet,
 };
 pub use self::ingress::Ingress;
+pub use self::istio::{IstioGateway, VirtualService};
 pub use self::node::{Access, Node, Pod};
 pub use self::proxy::Proxy;
 pub use self::raw::{MANAGED_BY, MANAGER, RawObject};
@@ -52,6 +56,7 @@ pub struct Object {
 
 #[derive(Debug, Clone)]
 pub enum Body {
+    /// Or another kind that is no more than hosts and addresses.
     Ingress(Ingress),
     Service(Box<Service>),
     EndpointSlice(EndpointSlice),
@@ -63,6 +68,8 @@ pub enum Body {
     Route(Box<Route>),
     DnsRecord(Box<DnsRecord>),
     DnsEndpoint(DnsEndpoint),
+    IstioGateway(IstioGateway),
+    VirtualService(Box<VirtualService>),
     /// Why the object does not parse.
     Unreadable(String),
 }
@@ -91,6 +98,14 @@ impl Object {
             }
             Kind::DnsRecord => DnsRecord::parse(raw, config).map(|it| Body::DnsRecord(it.into())),
             Kind::DnsEndpoint => DnsEndpoint::parse(&raw.json).map(Body::DnsEndpoint),
+            Kind::IngressRoute | Kind::IngressRouteTcp | Kind::IngressRouteUdp => {
+                traefik::ingress_route(&raw.json).map(Body::Ingress)
+            }
+            Kind::HttpProxy => contour::http_proxy(&raw.json).map(Body::Ingress),
+            Kind::IstioGateway => IstioGateway::parse(&raw.json).map(Body::IstioGateway),
+            Kind::VirtualService => {
+                VirtualService::parse(&raw.json).map(|it| Body::VirtualService(it.into()))
+            }
         };
         Self {
             key,
@@ -104,6 +119,12 @@ impl Object {
             annotations: Annotations::pick(Some(kind), raw),
             body: body.unwrap_or_else(|why| Body::Unreadable(why.into())),
         }
+    }
+
+    /// The Ingress that its `ingress` annotation names.
+    pub fn named_ingress(&self) -> Option<Key> {
+        let named = self.annotations.list(Annotation::Ingress).next()?;
+        Some(self.key.referent(Kind::Ingress, named))
     }
 
     /// Whether this update of a Node or Pod changes nothing that counts, as most do.

@@ -12,6 +12,8 @@ pub struct Route {
     pub parents: Box<[Parent]>,
     pub accepted: Box<[Parent]>,
     pub has_status: bool,
+    /// Whether all default Gateways are its parents too.
+    pub uses_defaults: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,6 +69,7 @@ impl Route {
         struct Spec {
             hostnames: Box<[Box<str>]>,
             parent_refs: Vec<ParentRef>,
+            use_default_gateways: String,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -90,6 +93,7 @@ impl Route {
             parents: spec.parent_refs.into_iter().filter_map(resolve).collect(),
             accepted: accepted.map(|it| it.parent_ref).filter_map(resolve).collect(),
             has_status,
+            uses_defaults: spec.use_default_gateways == "All",
         })
     }
 }

@@ -10,10 +10,11 @@ use super::{Annotation, Annotations, Proxy, RawObject};
 use crate::invalid::Invalid;
 use crate::sources::kubernetes::config::Config;
 use crate::sources::kubernetes::kind::Kind;
+use crate::sources::kubernetes::selector::Labels;
 
 const USED: &str = "spec type clusterIP clusterIPs externalIPs externalName loadBalancerClass \
                     publishNotReadyAddresses externalTrafficPolicy ports port nodePort protocol \
-                    status loadBalancer ingress ip hostname ipMode";
+                    status loadBalancer ingress ip hostname ipMode selector";
 
 #[derive(Debug, Clone)]
 pub struct Service {
@@ -35,6 +36,8 @@ pub struct Service {
     /// Whether `--load-balancer-address` is meant for this Service.
     pub wants_balancer: bool,
     pub proxy: Option<Proxy>,
+    /// Its selector, if it has an address outside the cluster. Istio's Gateways find it by that.
+    pub exposed_pods: Labels,
 }
 
 /// What a headless Service gives in place of its pods' addresses.
@@ -69,8 +72,10 @@ impl Service {
             all.collect()
         };
         let entries = status.load_balancer.and_then(|it| it.ingress).unwrap_or_default();
+        let is_exposed = !entries.is_empty() || spec.external_ips.is_some();
         Ok(Self {
             proxy: Proxy::of(raw, &spec),
+            exposed_pods: spec.selector.filter(|_| is_exposed).unwrap_or_default(),
             wants_balancer: spec.type_.as_deref() == Some("LoadBalancer")
                 && spec.load_balancer_class.is_none()
                 && config.load_balancer_selector.matches(raw.labels()),
@@ -104,6 +109,11 @@ impl Service {
 
     pub fn is_headless(&self) -> bool {
         self.cluster_ips.iter().any(|ip| &**ip == "None")
+    }
+
+    /// Its external addresses, or else those of its load balancer.
+    pub fn outer_targets(&self) -> &[Box<str>] {
+        if self.external_ips.is_empty() { &self.balancer } else { &self.external_ips }
     }
 
     pub fn has_names(annotations: &Annotations) -> bool {
