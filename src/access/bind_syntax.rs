@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::text;
 use crate::text::problem::Problem;
 
-const MAX_FILE: u64 = 16 << 20;
+pub const MAX_FILE: u64 = 16 << 20;
 const MAX_DEPTH: usize = 16;
 
 /// Words, perhaps a block in braces, and a semicolon.

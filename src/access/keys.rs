@@ -13,6 +13,9 @@ use crate::setting::Setting;
 use crate::text::problem::Problem;
 
 const KEY_FORM: &str = r#"key "name" { algorithm hmac-sha256; secret "BASE64"; };"#;
+/// The statements of a `named.conf` or `rndc.conf` that hold no keys, and are passed over.
+const BESIDE_KEYS: [&str; 8] =
+    ["acl", "controls", "logging", "masters", "options", "primaries", "server", "zone"];
 
 /// The keys as last read.
 #[derive(PartialEq, Eq)]
@@ -38,7 +41,13 @@ impl Keyring {
     }
 
     fn add_file(&mut self, path: &Path) -> Result<(), Problem> {
-        let statements = bind_syntax::read(path)?;
+        let read = self.add_keys(path);
+        read.map_err(|problem| other_format(path).unwrap_or(problem))
+    }
+
+    fn add_keys(&mut self, path: &Path) -> Result<(), Problem> {
+        let mut statements = bind_syntax::read(path)?;
+        statements.retain(|statement| !BESIDE_KEYS.iter().any(|keyword| statement.is(keyword)));
         if statements.is_empty() {
             return Err(Problem::error(
                 path.display(),
@@ -73,6 +82,21 @@ impl Keyring {
         };
         unknown.map(describe).collect()
     }
+}
+
+/// Names the program that wrote a key file which is not in BIND's syntax.
+fn other_format(path: &Path) -> Option<Problem> {
+    let text = crate::text::file::read_to_string(path, bind_syntax::MAX_FILE).ok()?;
+    let is_key_record = |line: &str| line.split_whitespace().take(4).any(|word| word == "KEY");
+    let format = if text.lines().any(|line| line.trim_end() == "key:") {
+        "Knot's or NSD's"
+    } else if text.starts_with("Private-key-format:") || text.lines().all(is_key_record) {
+        "dnssec-keygen's"
+    } else {
+        return None;
+    };
+    let problem = Problem::error(path.display(), format!("the key is in {format} format"));
+    (!text.is_empty()).then(|| problem.with_fix(format!("write its name and secret as {KEY_FORM}")))
 }
 
 /// Reads a `key` statement. An error comes with its line.

@@ -51,6 +51,8 @@ impl FromStr for SerialRule {
             "EPOCH" => Ok(Self::Epoch),
             "SOA-EDIT" => Ok(Self::Edit),
             "SOA-EDIT-INCREASE" => Ok(Self::EditOrIncrease),
+            // Terraform's provider sends nothing for an empty value, so its users write this.
+            r#""""# => Ok(Self::Keep),
             // Clients mix up the two settings, and PowerDNS then leaves the serial alone.
             other if other == "OFF" || other.parse::<SerialEdit>().is_ok() => Ok(Self::Keep),
             _ => Err(invalid!(

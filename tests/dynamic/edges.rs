@@ -77,3 +77,31 @@ fn check_looks_into_the_default_folder() {
     assert_eq!(ran.code, Some(1));
     assert_contains(&ran.stderr, "records.redb");
 }
+
+#[test]
+fn flags_in_strings_and_two_quote_marks_as_a_rule_are_taken() {
+    let (_server, api, _folder) = super::lab::start("");
+    let zone = json!({ "name": "a.test.", "kind": "Native", "soa_edit_api": "\"\"", "serial": 7 });
+    api.expect(201, "POST", "zones", &zone);
+    api.patch("a.test", &[]);
+    let zone = api.get("zones/a.test");
+    assert_eq!(json!([zone["soa_edit_api"], zone["serial"]]), json!(["\"\"", 7]));
+    let key = json!({ "keytype": "csk", "active": "true" });
+    assert_eq!(api.expect(201, "POST", "zones/a.test/cryptokeys", &key)["active"], true);
+}
+
+#[test]
+fn set_keeps_a_sets_ttl_and_its_disabled_records() {
+    let (_server, api, _folder) = super::lab::start("");
+    let mut set = super::lab::replace("w.lab.test.", "A", &["10.0.0.1", "10.0.0.2", "10.0.0.3"]);
+    (1..3).for_each(|at| set["records"][at]["disabled"] = true.into());
+    api.patch("lab.test", &[set]);
+    let set =
+        |words: &[&str]| crate::support::succeed(&mut api.command(&[&["set"], words].concat()));
+    assert_eq!(set(&["w.lab.test", "10.0.0.3"]), "w.lab.test. 60 IN A 10.0.0.3\n");
+    let kept = [("10.0.0.3", false), ("10.0.0.2", true)];
+    let kept = kept.map(|(content, disabled)| json!({ "content": content, "disabled": disabled }));
+    assert_eq!(api.get("zones/lab.test")["rrsets"][0]["records"], json!(kept));
+    assert_eq!(set(&["w.lab.test", "10.0.0.4", "--ttl=9"]), "w.lab.test. 9 IN A 10.0.0.4\n");
+    assert_eq!(set(&["new.lab.test", "10.0.0.4"]), "new.lab.test. 5 IN A 10.0.0.4\n");
+}

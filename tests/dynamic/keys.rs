@@ -72,6 +72,9 @@ fn bad_keys_and_rules_name_their_place_but_no_secret() {
         (good.clone() + &key_text("a", "md5"), "", "keys:5: error: another key is named a too"),
         (format!("hmac-sha256:a:{SECRET}"), "", "keys:1: error: expected key"),
         (String::new(), "", "keys: error: it holds no key"),
+        (format!("key:\n  - id: a\n    secret: {SECRET}\n"), "", "in Knot's or NSD's format"),
+        (format!("Private-key-format: v1.3\nKey: {SECRET}\n"), "", "in dnssec-keygen's format"),
+        (format!("a. IN KEY 512 3 163 {SECRET}\n"), "", "in dnssec-keygen's format"),
         (good.clone(), "[[dynamic.key]]\nname = \"b\"", "names the key b, which no key file holds"),
         (good.clone(), "[[dynamic.key]]\nname = \"a\"\ntypes = [\"TX\"]", "zonelet.toml:3"),
         (good.clone(), "[[dynamic.key]]\nname = \"a\"\nnames = [\"a*.b\"]", "whole label"),
@@ -124,4 +127,14 @@ fn the_configs_in_the_docs_are_sound() {
         let config = folder.write("zonelet.toml", example.split_once("```").unwrap().0);
         crate::support::succeed(zonelet().args(["check", "--config"]).arg(config));
     }
+}
+
+#[test]
+fn a_key_is_taken_from_a_part_of_a_named_conf() {
+    use super::signing::{NOERROR, add_address, send_signed, update};
+
+    let folder = Folder::with_config("");
+    folder.write("keys", key_text("sha256", "sha256") + "server 127.0.0.1 { keys { sha256; }; };");
+    let message = update("lab.test", &[], &[add_address("w.lab.test", [10, 0, 0, 1])]);
+    assert_eq!(send_signed(folder.serve().dns, &message), Some(NOERROR));
 }

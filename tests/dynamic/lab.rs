@@ -113,6 +113,13 @@ impl Api {
         }
     }
 
+    /// A command of the binary that asks this server.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = crate::support::zonelet();
+        command.env("ZONELET_API_KEY", API_KEY).args(words).args(["--http", &self.0.to_string()]);
+        command
+    }
+
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Response {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         self.send(method, path, &[("X-API-Key", API_KEY), ("Accept", "application/json")], &body)

@@ -10,11 +10,12 @@ use super::locate::{Located, Place};
 use super::remote::Remote;
 use super::{say, user_files};
 
-const ZONES: &str = "/api/v1/servers/localhost/zones";
+pub(super) const ZONES: &str = "/api/v1/servers/localhost/zones";
 const FLUSH: &str = "/api/v1/servers/localhost/cache/flush";
+const NEW_TTL: u32 = 5;
 
 #[derive(clap::Args)]
-struct Access {
+pub(super) struct Access {
     #[command(flatten)]
     key: KeySource,
     #[command(flatten)]
@@ -28,9 +29,9 @@ pub(super) struct SetArgs {
     /// A type and its values, which replace those that the name has. Addresses need no type
     #[arg(value_name = "[TYPE] VALUE", required = true)]
     words: Vec<String>,
-    /// The TTL in seconds
-    #[arg(long, value_name = "N", default_value = "5")]
-    ttl: u32,
+    /// The TTL in seconds [default: the set's own, or 5 for a new one]
+    #[arg(long, value_name = "N")]
+    ttl: Option<u32>,
     #[command(flatten)]
     access: Access,
 }
@@ -66,7 +67,7 @@ pub(super) struct FlushArgs {
 }
 
 impl Access {
-    fn open(&self, name: Option<&Name>) -> anyhow::Result<Located> {
+    pub fn open(&self, name: Option<&Name>) -> anyhow::Result<Located> {
         let key = self.key()?;
         let mut server = self.place.find(name)?;
         server.remote.set_key(key);
@@ -95,22 +96,46 @@ fn zone_path(remote: &Remote, name: &Name) -> anyhow::Result<String> {
 pub(super) fn set(args: &SetArgs) -> anyhow::Result<()> {
     let words: Vec<_> = args.words.iter().map(String::as_str).collect();
     let claims = Claim::from_words(&args.name, &words)?;
-    let (name, ttl) = (&claims[0].0.name, args.ttl);
+    let name = &claims[0].0.name;
     let Located { remote, .. } = &args.access.open(Some(name))?;
+    let path = zone_path(remote, name)?;
+    let zone: Value = remote.get(&path, &[("rrset_name", &name.to_string())])?;
     let (mut sets, mut lines) = (Vec::new(), Vec::new());
     for Claim(claim) in &claims {
         let rtype = claim.rtype.to_string();
+        let (old_ttl, disabled) = kept_of(&zone, claim.rtype, &claim.values);
+        let ttl = args.ttl.or(old_ttl).unwrap_or(NEW_TTL);
         let values: Vec<_> =
             claim.values.iter().map(|it| rdata::to_text(claim.rtype, it)).collect();
         lines.extend(values.iter().map(|value| format!("{name} {ttl} IN {rtype} {value}")));
-        let records: Vec<_> = values.iter().map(|value| json!({ "content": value })).collect();
+        let records = values.iter().map(|value| json!({ "content": value })).chain(disabled);
+        let records = Vec::from_iter(records);
         sets.push(json!({
             "name": name, "type": rtype, "ttl": ttl, "changetype": "REPLACE", "records": records,
         }));
     }
-    remote.patch(&zone_path(remote, name)?, &json!({ "rrsets": sets }))?;
+    remote.patch(&path, &json!({ "rrsets": sets }))?;
     lines.iter().for_each(say);
     Ok(())
+}
+
+/// The TTL of the set that the API shows for a type, and its disabled records that can stay beside
+/// the new values.
+fn kept_of(zone: &Value, rtype: RecordType, new: &[Vec<u8>]) -> (Option<u32>, Vec<Value>) {
+    let mut sets = zone["rrsets"].as_array().into_iter().flatten();
+    let set = sets.find(|set| set["type"] == rtype.to_string()).unwrap_or(&Value::Null);
+    let Some(records) = set["records"].as_array().filter(|it| !it.is_empty()) else {
+        return (None, Vec::new());
+    };
+    let is_new = |record: &Value| {
+        let old =
+            rdata::parse(rtype, record["content"].as_str().unwrap_or_default(), &Name::root());
+        let is_same = |old: &[u8], new| rdata::identity(rtype, old) == rdata::identity(rtype, new);
+        old.is_ok_and(|old| new.iter().any(|new| is_same(&old, new)))
+    };
+    let stays = |it: &&Value| it["disabled"] == true && !rtype.is_singleton() && !is_new(it);
+    let ttl = set["ttl"].as_u64().and_then(|ttl| ttl.try_into().ok());
+    (ttl, records.iter().filter(stays).cloned().collect())
 }
 
 pub(super) fn unset(UnsetArgs { name, rtype, access }: &UnsetArgs) -> anyhow::Result<()> {

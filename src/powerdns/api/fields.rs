@@ -30,8 +30,11 @@ pub fn text<'a>(object: &'a Value, key: &str) -> Result<&'a str, Invalid> {
     required(key, optional_text(object, key)?)
 }
 
+/// `true` or `false`, which may stand in a string.
 pub fn flag(object: &Value, key: &str) -> Result<Option<bool>, Invalid> {
-    optional(object, key, "true or false", Value::as_bool)
+    optional(object, key, "true or false", |value| {
+        value.as_bool().or_else(|| value.as_str()?.to_ascii_lowercase().parse().ok())
+    })
 }
 
 /// A whole number, which may stand in a string.
