@@ -63,8 +63,20 @@ fn a_denial_covers_just_its_name() {
     let lab = Lab::new();
     lab.file("lab", "a.b TXT x\nc CNAME a.b\nsub NS ns.example.\n*.w MX 1 a.b").file("in.lab", "");
     ["lab", "nip.io"].iter().for_each(|zone| sign(&lab, zone, false));
+    let covers = |before: &str, filled: usize, name: &str| {
+        let (label, parent) = name.split_once('.').unwrap();
+        format!(r"{before}{}.{parent}. {label}\000.{parent}. RRSIG NSEC", r"\255".repeat(filled))
+    };
+    let (no, star) = (covers("nn", 61, "no.lab"), covers(r"\)", 62, "*.lab"));
+    let below = [covers(r"\@", 62, "[.b.lab"), covers(r"\)", 62, "*.b.lab")].join(" ");
     for (question, bits, wanted) in [
-        ("no.lab A", DO, r"NOERROR no.lab. \000.no.lab. RRSIG NSEC NXNAME"),
+        ("no.lab A", DO, &*format!("NXDOMAIN {no} {star}")),
+        ("x.y.no.lab NSEC", DO, &format!("NXDOMAIN {no} {star}")),
+        ("*.lab A", DO, &format!("NXDOMAIN {star}")),
+        (r"\[.b.lab A", DO, &format!("NXDOMAIN {below}")),
+        (r"no\000.lab A", DO, &format!(r"NXDOMAIN no.lab. no\000\000.lab. RRSIG NSEC {star}")),
+        // A record that began at b.lab would deny a.b.lab.
+        (r"b\000.lab A", DO, r"NOERROR b\000.lab. \000.b\000.lab. RRSIG NSEC NXNAME"),
         ("no.lab A", DO | CO, r"NXDOMAIN no.lab. \000.no.lab. RRSIG NSEC NXNAME"),
         ("no.lab A", CO, "NXDOMAIN"),
         ("b.lab A", DO | CO, r"NOERROR b.lab. \000.b.lab. RRSIG NSEC"),
@@ -85,6 +97,19 @@ fn a_denial_covers_just_its_name() {
         assert_eq!(proof(&reply), wanted, "{question}");
         let echoed = (reply.additionals.last().unwrap().ttl >> 8) as u8;
         assert_eq!(echoed, if bits == CO { 0 } else { bits }, "{question}");
+    }
+}
+
+#[test]
+fn a_further_missing_name_costs_one_signature() {
+    for nsec3 in [false, true] {
+        let lab = Lab::new();
+        sign(&lab, "lab", nsec3);
+        let [first, second] = ["one.lab", "x.two.lab"].map(|name| {
+            assert_eq!(ask(&lab, name, "A", DO).rcode(), Rcode::NXDOMAIN);
+            lab.0.snapshot().signatures().made()
+        });
+        assert_eq!(second - first, 1);
     }
 }
 
@@ -198,6 +223,8 @@ fn signed_answers_are_the_unsigned_ones_with_their_proofs() {
                 Vec::from_iter(all.flatten().filter(is_data).cloned())
             };
             assert_eq!(data(&before), data(&after), "{context}");
+            let covered = ask(&signed, &owner, rtype, DO);
+            assert_eq!((before.flags, data(&before)), (covered.flags, data(&covered)), "{context}");
             let has_dname = after.answers.iter().any(|it| it.rtype == RecordType::DNAME);
             let must_be_signed = (after.answers.iter())
                 .filter(|it| !(has_dname && it.rtype == RecordType::CNAME))

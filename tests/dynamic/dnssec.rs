@@ -54,7 +54,11 @@ safe DS 1 13 2 0000000000000000000000000000000000000000000000000000000000000000
 "#;
 
 /// What [`RECORDS`] answer in `file.test`. A denial comes before the answers that it could hide.
-pub const ANSWERS: [&str; 15] = [
+pub const ANSWERS: [&str; 19] = [
+    "mai.file.test A NXDOMAIN",
+    "x.y.mail.file.test A NXDOMAIN",
+    "0.b.c.file.test A NXDOMAIN",
+    "x.www.file.test A NXDOMAIN",
     "mail.file.test AAAA NODATA",
     "mail.file.test A 10.0.0.1 10.0.0.2",
     "b.c.file.test TXT NODATA",
@@ -140,9 +144,10 @@ fn every_kind_of_answer_validates() {
     let zones = ["lab.test", "file.test", "nip.io", "10.in-addr.arpa"];
     let unbound = Unbound::trusting(server.dns, &zones);
     check_records(&server, &unbound);
-    let longest = format!("{0}.{0}.{0}.{1}.lab.test A NODATA", "x".repeat(63), "y".repeat(52));
+    let longest = format!("{0}.{0}.{0}.{1}.lab.test A NXDOMAIN", "x".repeat(63), "y".repeat(52));
     unbound.expect(&[
-        "no.lab.test A NODATA",
+        "no.lab.test A NXDOMAIN",
+        "no.nip.io A NXDOMAIN",
         &longest,
         "lab.test TXT NODATA",
         "lab.test A 10.0.0.5",
@@ -181,10 +186,22 @@ fn every_kind_of_answer_validates() {
 
 #[test]
 #[ignore = "needs unbound"]
+fn every_kind_of_denial_validates_under_nsec3() {
+    let folder =
+        Folder::with_config("sign = ['file.test']\n[[zone]]\nname = 'file.test'\nwritable = true");
+    folder.write("file.test.zone", RECORDS);
+    let (server, nsec3) = (folder.serve(), serde_json::json!({ "nsec3param": "1 0 1 ab" }));
+    super::lab::Api(server.http).expect(204, "PUT", "zones/file.test", &nsec3);
+    assert_contains(&super::lab::dig(server.dns, "+dnssec no.file.test"), " NSEC3 1 0 1 AB ");
+    check_records(&server, &Unbound::trusting(server.dns, &["file.test"]));
+}
+
+#[test]
+#[ignore = "needs unbound"]
 fn a_name_that_was_denied_validates_once_it_appears() {
     let (server, api, _folder) = start("sign = ['lab.test']");
     let unbound = Unbound::trusting(server.dns, &["lab.test"]);
-    unbound.expect(&["a.new.lab.test A NODATA"]);
+    unbound.expect(&["a.new.lab.test A NXDOMAIN"]);
     api.patch("lab.test", &[replace("a.new.lab.test.", "A", &["10.0.0.1"])]);
     eventually_eq("10.0.0.1", || {
         let answer = unbound.resolve("a.new.lab.test", "A");

@@ -67,8 +67,7 @@ fn a_signed_parent_vouches_for_them_and_own_keys_replace_theirs() {
         let (folder, flags) = (Folder::new(), ["--zone", "test", "--ephemeral", "--sign", signed]);
         let server = serve_signed(&folder, &[], &flags);
         let unbound = Unbound::trusting(server.dns, &["test"]);
-        let denial = if signed == "test" { "NXDOMAIN" } else { "NODATA" };
-        unbound.expect(&["x.wild.file.test A 10.0.0.3", &format!("no.file.test A {denial}")]);
+        unbound.expect(&["x.wild.file.test A 10.0.0.3", "no.file.test A NXDOMAIN"]);
     }
 }
 

@@ -112,7 +112,7 @@ impl<O: Output> Chain<'_, '_, O> {
             (_, Found::Referral(..) | Found::Redirect(..)) => return None,
             (RecordType::RRSIG, _) => Ok(self.end(Rcode::REFUSED, NO_RRSIG)),
             (RecordType::NXNAME, _) => Ok(self.end(Rcode::FORMERR, NO_NXNAME)),
-            (RecordType::NSEC, Found::NoName) if dnssec.compact_ok => return None,
+            (RecordType::NSEC, Found::NoName) => return None,
             (RecordType::NSEC, _) if keys.nsec3().is_some() => return None,
             (RecordType::NSEC, _) if self.snapshot.is_incomplete(name) => Ok(self.not_ready()),
             (RecordType::NSEC, _) => dnssec

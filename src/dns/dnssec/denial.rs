@@ -71,6 +71,23 @@ pub fn next_hash(mut hash: Hash) -> Hash {
     hash
 }
 
+/// The hash that directly precedes.
+pub fn previous_hash(hash: Hash) -> Hash {
+    next_hash(hash.map(|byte| !byte)).map(|byte| !byte)
+}
+
+/// The sibling that directly precedes in canonical order (RFC 4470 section 4). The label `\000`
+/// has none.
+pub fn previous_sibling(name: &[u8]) -> Option<Vec<u8>> {
+    let (mut label, parent) = (name::first_label(name).to_vec(), name::parent(name)?);
+    if let Some(lower) = label.pop()?.checked_sub(1) {
+        // Capitals sort as small letters.
+        label.push(if lower == b'Z' { b'A' - 1 } else { lower });
+        label.resize(MAX_LABEL.min(MAX_NAME - 1 - parent.len()), u8::MAX);
+    }
+    (!label.is_empty()).then(|| [&[label.len() as u8], &label[..], parent].concat())
+}
+
 /// The name that directly follows in canonical order (RFC 4471 section 3.1.2).
 pub fn next_name(name: &[u8], apex: &[u8]) -> Vec<u8> {
     if name.len() + 2 <= MAX_NAME { [b"\x01\0", name].concat() } else { next_outside(name, apex) }
