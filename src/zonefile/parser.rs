@@ -139,6 +139,12 @@ impl<'a, S: Sink> Parser<'a, S> {
             self.report.warn(scope.place(first.line), || message.into());
             return Ok(());
         }
+        // Where the text is no file, nobody would see a warning.
+        if head.is_err() && self.files.is_some() && words.iter().take(3).any(|it| it.is("LUA")) {
+            let message = "only PowerDNS runs LUA records; this record is not served";
+            self.report.warn(scope.place(first.line), || message.into());
+            return Ok(());
+        }
         let (head, data) = head.map_err(|mut fault| {
             if indented && fault.message.starts_with(&format!("{first} is not")) {
                 fault.message += "; if it is a name, remove the space before it";

@@ -123,10 +123,13 @@ fn a_database_and_the_api_both_give_the_same_server() {
 fn the_bind_backend_becomes_zone_files() {
     let folder = Folder::new();
     let home = folder.path("").display().to_string();
-    folder.write("zones/db.a", format!("; kept\n{ZONE_FILE}"));
+    folder.write(
+        "zones/db.a",
+        format!("; kept\n{ZONE_FILE}pool LUA A \"pickrandom({{'10.0.0.1'}})\"\n"),
+    );
     folder.write("zones/db.b", format!("{ZONE_FILE}$INCLUDE {home}zones/hosts\n"));
     folder.write("zones/hosts", "www 30 TXT \"a;b\"\n");
-    folder.write("zones/db.c", format!("{ZONE_FILE}@ LUA A \"x\"\n"));
+    folder.write("zones/db.c", format!("{ZONE_FILE}w CNAME a\nw CNAME b\n"));
     folder.write("more.conf", "zone \"b.test\" IN { type native; file \"db.b\"; };\n");
     let named = folder.write(
         "named.conf",
@@ -150,7 +153,12 @@ fn the_bind_backend_becomes_zone_files() {
 
     let folder = Folder::new();
     let report = succeed(&mut import(powerdns.folder.path("pdns.conf"), &folder));
-    for line in ["zone files: 2", "db.c:5: error", "the zone c.test.: its file has errors"] {
+    for line in [
+        "zone files: 2",
+        "db.c:6: error",
+        "db.a:6: warning: only PowerDNS runs LUA",
+        "the zone c.test.: its file has errors",
+    ] {
         assert_contains(&report, line);
     }
     assert_contains(&fs::read_to_string(folder.path("out/zones/a.test.zone")).unwrap(), "; kept");
@@ -371,4 +379,125 @@ fn nobody_may_update_more_than_before() {
         assert_eq!(update(&[], "ip.a.test"), "REFUSED");
         assert_eq!(update(&[], "b.test"), in_zone_without_keys);
     }
+}
+
+/// Zones of each kind, with each way to allow an update or a transfer.
+const VARIED_ROWS: &str = r#"
+    INSERT INTO domains (id, name, type) VALUES (1, 'open.test', 'NATIVE'), (2, 'keyed.test', 'MASTER'),
+      (3, 'listed.test', 'NATIVE'), (4, 'in.open.test', 'NATIVE');
+    INSERT INTO records (domain_id, name, type, content, ttl)
+      SELECT id, name, 'SOA', 'ns.test h.test 5 60 60 600 30', 60 FROM domains
+      UNION SELECT id, name, 'NS', 'ns.test', NULL FROM domains;
+    INSERT INTO records (domain_id, name, type, content, ttl, prio, disabled) VALUES
+      (1, 'w.open.test', 'A', '10.0.0.1', NULL, 0, 0), (1, 'w.open.test', 'A', '10.0.0.2', NULL, 0, 1),
+      (1, 'w.open.test', 'AAAA', '2001:DB8::0:1', 7, 0, 0), (1, 'off.open.test', 'A', '10.0.0.3', 7, 0, 1),
+      (1, 'open.test', 'MX', 'w.open.test', 7, 10, 0), (1, 'open.test', 'CAA', '0 issue "ca.test"', 7, 0, 0),
+      (1, 'c.open.test', 'CNAME', 'w.open.test', 7, 0, 0), (1, '*.any.open.test', 'TXT', '"a" "b\; c"', 7, 0, 0),
+      (1, '_s._tcp.open.test', 'SRV', '1 443 w.open.test', 7, 2, 0), (1, 'any.open.test', NULL, NULL, NULL, NULL, 0),
+      (1, '_tcp.open.test', NULL, NULL, NULL, NULL, 0), (1, 'sub.open.test', 'NS', 'ns.sub.open.test', 7, 0, 0),
+      (1, 'ns.sub.open.test', 'A', '10.0.0.53', 7, 0, 0), (1, 'in.open.test', 'NS', 'ns.test', 900, 0, 0),
+      (2, 'w.keyed.test', 'TXT', 'bare', 0, 0, 0), (4, 'w.in.open.test', 'PTR', 'w.open.test', 7, 0, 0);
+    INSERT INTO domainmetadata (domain_id, kind, content) VALUES (2, 'TSIG-ALLOW-AXFR', 'xfr'),
+      (2, 'TSIG-ALLOW-DNSUPDATE', 'acme'), (3, 'ALLOW-AXFR-FROM', '127.0.0.2/32'),
+      (3, 'ALLOW-DNSUPDATE-FROM', '127.0.0.2/32');
+    INSERT INTO tsigkeys (name, algorithm, secret) VALUES ('xfr', 'hmac-sha256', 'SECRET'), ('acme', 'hmac-sha256', 'SECRET');"#;
+
+/// The answers for all names in [`VARIED_ROWS`], and what each client may transfer and update.
+fn behaviour(server: std::net::SocketAddr) -> Vec<String> {
+    let mut seen = Vec::new();
+    let names = VARIED_ROWS.split('\'').filter(|it| it.ends_with(".test") && !it.contains(' '));
+    for name in BTreeSet::from_iter(names.filter(|it| *it != "ns.test")) {
+        for name in [name.replace('*', "x"), format!("no.{name}")] {
+            for rtype in ["A", "AAAA", "CAA", "CNAME", "MX", "NS", "PTR", "SOA", "SRV", "TXT"] {
+                seen.push(format!("{name} {rtype}: {}", answer(server, &name, rtype)));
+            }
+        }
+    }
+    let clients = [(1, None), (2, None), (1, Some("acme")), (1, Some("xfr")), (2, Some("xfr"))];
+    let zones = ["open.test", "keyed.test", "listed.test"];
+    let pairs = || zones.into_iter().flat_map(|zone| clients.map(|client| (zone, client)));
+    for (zone, (host, key)) in pairs() {
+        let flag = key.map(key_flag).unwrap_or_default();
+        let said = dig(server, &format!("-b127.0.0.{host} {flag} {zone} AXFR"));
+        let records = said.contains("XFR size").then(|| super::transfers::transferred(&said));
+        seen.push(format!("AXFR of {zone} by {host} {key:?}: {records:?}"));
+    }
+    for (zone, (host, key)) in pairs() {
+        let script = format!("local 127.0.0.{host}\nzone {zone}\nadd u.{zone} 1 A 10.0.0.1");
+        let flag = key.map(key_flag);
+        let said = nsupdate(server, &Vec::from_iter(flag.as_deref()), &script);
+        seen.push(format!("UPDATE of {zone} by {host} {key:?}: {}", said == "NOERROR"));
+    }
+    seen
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn answers_transfers_and_permissions_stay_the_same() {
+    for settings in ["dnsupdate=yes\nallow-dnsupdate-from=127.0.0.1", "disable-axfr=yes"] {
+        let (theirs, folder) = (Folder::new(), Folder::new());
+        create_database(&theirs.path("db"), SCHEMA, &VARIED_ROWS.replace("SECRET", SECRET));
+        let settings = format!(
+            "launch=gsqlite3\ngsqlite3-database={}\ngsqlite3-dnssec=yes\ndefault-ttl=900\n\
+             allow-axfr-ips=127.0.0.1\n{settings}",
+            theirs.path("db").display()
+        );
+        let powerdns = PowerDns::with(theirs, &settings);
+        let report = succeed(&mut import(powerdns.folder.path("pdns.conf"), &folder));
+        for harmless in ["gsqlite3-dnssec", "default-ttl", "cache-ttl", "socket-dir"] {
+            assert!(!report.contains(harmless), "{report}");
+        }
+        let server = serve_imported(&folder);
+        let both = behaviour(powerdns.dns).into_iter().zip(behaviour(server.dns));
+        let differences = Vec::from_iter(both.filter(|(theirs, ours)| theirs != ours));
+        assert!(differences.is_empty(), "{differences:#?}");
+    }
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn a_copy_is_read_with_its_log_or_says_that_it_lacks_one() {
+    let folder = Folder::new();
+    let source = folder.write("pdns.conf", "launch=gsqlite3");
+    let copy = |name: &str, files: &[&str]| {
+        let copies = files.iter().map(|end| format!(".shell cp db{end} {name}{end}"));
+        Vec::from_iter(copies)
+    };
+    let add = |zone| vec![format!("INSERT INTO domains (name, type) VALUES ('{zone}', 'NATIVE');")];
+    create_database(&folder.path("db"), SCHEMA, "PRAGMA journal_mode = WAL;");
+    let steps = [
+        add("a.test"),
+        copy("none", &[""]),
+        vec!["PRAGMA wal_checkpoint;".into()],
+        add("b.test"),
+        copy("behind", &[""]),
+        copy("whole", &["", "-wal"]),
+    ];
+    let mut sqlite = Command::new(crate::support::program("sqlite3"));
+    succeed(sqlite.current_dir(folder.path("")).arg("db").args(steps.concat()));
+    let import =
+        |name| run(import(&source, &Folder::new()).arg("--database").arg(folder.path(name)));
+    assert_contains(&import("none").stderr, "keeps its latest changes in");
+    for _ in 0..2 {
+        assert_contains(&import("behind").stdout, "behind-wal is missing");
+    }
+    let report = import("whole").stdout;
+    assert!(report.contains("stored zones: 2") && !report.contains("-wal"), "{report}");
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn a_trial_has_nobody_to_notify() {
+    let folder = Folder::new();
+    let rows = "INSERT INTO domains (id, name, type) VALUES (1, 'a.test', 'MASTER');
+        INSERT INTO domainmetadata VALUES (1, 1, 'ALSO-NOTIFY', '127.0.0.1:1');";
+    create_database(&folder.path("db"), SCHEMA, rows);
+    let settings = format!(
+        "launch=gsqlite3\ngsqlite3-database=db\nprimary=yes\nalso-notify=127.0.0.1:1\napi\napi-key={API_KEY}"
+    );
+    succeed(import(folder.write("pdns.conf", settings), &folder).arg("--trial"));
+    let config = fs::read_to_string(folder.path("out/zonelet.toml")).unwrap();
+    assert_contains(&config, "notify = []");
+    assert_contains(&config, r#"listen = ["127.0.0.1:1053"]"#);
+    assert_eq!(Api(serve_imported(&folder).http).get("zones/a.test/metadata"), json!([]));
 }

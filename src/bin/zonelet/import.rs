@@ -25,10 +25,14 @@ pub(super) struct Args {
     /// Write the records as objects for `serve --kubernetes`, instead of as a data folder
     #[arg(long)]
     for_kubernetes: bool,
+
+    /// Write a server to try beside PowerDNS: it listens on loopback, and notifies nobody
+    #[arg(long)]
+    trial: bool,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let Args { source, output, database, key, for_kubernetes } = args;
+    let Args { source, output, database, key, for_kubernetes, trial } = args;
     let api_key = key.read(None)?;
-    import(Request { source, output, database, api_key, for_kubernetes })
+    import(Request { source, output, database, api_key, for_kubernetes, is_trial: trial })
 }

@@ -171,6 +171,11 @@ impl Installation {
         }
     }
 
+    pub fn drop_metadata(&mut self, apex: &Name, kind: &str, why: &str) {
+        _ = self.state.edit_zone(apex, |zone| zone.header.metadata.set(kind, Vec::new()));
+        self.leave_out(format!("the metadata {kind} of {apex}"), why);
+    }
+
     pub fn note_catalog(&mut self, zone: &str, catalog: &str) {
         let why = "catalog zones are not supported by zonelet";
         self.leave_out(format!("the place of {zone} in the catalog {catalog}"), why);

@@ -28,6 +28,8 @@ pub struct Request {
     pub database: Option<PathBuf>,
     pub api_key: Option<String>,
     pub for_kubernetes: bool,
+    /// Whether the result is to run beside PowerDNS, and leave its secondaries alone.
+    pub is_trial: bool,
 }
 
 /// `zonelet import`. It runs outside any async runtime.
@@ -48,7 +50,7 @@ pub fn import(args: Request) -> anyhow::Result<()> {
     } else {
         read_files(&args, &mut installation)?
     };
-    let config = translate::translate(&mut settings, given_key, &mut installation)?;
+    let config = translate::translate(&mut settings, given_key, args.is_trial, &mut installation)?;
     installation.left_out.extend(settings.unused());
     let report = output::write(&args.output, args.for_kubernetes, config, installation)
         .with_context(|| format!("{} cannot be written", args.output.display()))?;
@@ -79,17 +81,20 @@ fn read_files(args: &Request, installation: &mut Installation) -> anyhow::Result
     }
     // It stands for the first database. Any other is read where the settings say.
     let (mut given, mut has_read) = (args.database.clone(), false);
+    let default_ttl = settings.text("default-ttl").map_or(Ok(3600), |text| text.parse());
+    let default_ttl = default_ttl
+        .with_context(|| format!("{} must be a number", settings.describe("default-ttl")))?;
     for backend in launched {
         // `gsqlite3:second` has settings such as `gsqlite3-second-database`.
         let prefix = backend.replace(':', "-");
         let mut path_in = |setting: &str| settings.path(&format!("{prefix}-{setting}"));
         match backend.split(':').next().unwrap_or_default().to_ascii_lowercase().as_str() {
             "gsqlite3" => {
-                let named = path_in("database");
+                let (named, is_copy) = (path_in("database"), given.is_some());
                 let database = given.take().or(named).with_context(|| {
                     format!("{prefix}-database is not set; name the file with --database")
                 })?;
-                sqlite::read(&database, installation)?;
+                sqlite::read(&database, is_copy, default_ttl, installation)?;
             }
             "bind" => {
                 if let Some(named_conf) = path_in("config") {

@@ -7,6 +7,14 @@ use crate::text;
 use crate::text::problem::Problem;
 
 const MAX_FILE: u64 = 1 << 20;
+/// Settings about PowerDNS's process, caches and databases, which change no answer or permission.
+const HARMLESS: &str = "bind-check-interval cache-ttl chroot config-dir config-name control-console \
+    daemon disable-syslog distributor-threads dnssec-key-cache-ttl domain-metadata-cache-ttl \
+    guardian load-modules log-timestamp logging-facility loglevel max-cache-entries \
+    max-packet-cache-entries max-signature-cache-entries module-dir negquery-cache-ttl \
+    query-cache-ttl receiver-threads retrieval-threads reuseport security-poll-suffix setgid setuid \
+    signing-threads socket-dir webserver-loglevel write-pid zone-cache-refresh-interval \
+    zone-metadata-cache-ttl";
 
 #[derive(Default)]
 pub struct Settings {
@@ -121,8 +129,14 @@ impl Settings {
     /// A line for each setting that nothing has read. Values are left out: some are passwords.
     pub fn unused(&self) -> impl Iterator<Item = String> {
         let unused = self.entries.iter().filter(|(_, e)| !e.is_used && !e.value.is_empty());
+        let unused = unused.filter(|(key, _)| !is_harmless(key));
         unused.map(|(key, _)| format!("{}: it is not translated", self.describe(key)))
     }
+}
+
+fn is_harmless(key: &str) -> bool {
+    let of_sqlite = key.ends_with("-dnssec") || key.contains("-pragma-");
+    HARMLESS.split(' ').any(|it| it == key) || key.starts_with("gsqlite3-") && of_sqlite
 }
 
 /// A `#` starts a comment only at the start or after a blank, so passwords may hold one.

@@ -1,9 +1,11 @@
 //! The databases of PowerDNS's gsqlite3 and BIND backends.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
@@ -12,10 +14,47 @@ use crate::dns::name::Name;
 use crate::storage::format::read_name;
 use crate::storage::model::{Comment, Kind};
 
-/// Reads a gsqlite3 database.
-pub fn read(path: &Path, installation: &mut Installation) -> anyhow::Result<()> {
+const WHOLE_COPY: &str =
+    "copy that file too, or make the copy with `sqlite3 DATABASE \"VACUUM INTO 'copy'\"`";
+
+/// Reads a gsqlite3 database. A record without a TTL gets the default one.
+pub fn read(
+    path: &Path,
+    is_copy: bool,
+    default_ttl: i64,
+    installation: &mut Installation,
+) -> anyhow::Result<()> {
+    let (log, zones_before) = (missing_log(path), installation.state.zones.len());
+    read_tables(path, default_ttl, installation)?;
+    let Some(log) = log else { return Ok(()) };
+    if installation.state.zones.len() == zones_before {
+        let path = path.display();
+        bail!("{path} has no zones, but PowerDNS keeps its latest changes in {log}; {WHOLE_COPY}");
+    } else if is_copy {
+        let why = format!("{log} is missing; unless PowerDNS was stopped first, {WHOLE_COPY}");
+        installation.leave_out("PowerDNS's latest changes, if there are any", why);
+    }
+    Ok(())
+}
+
+/// The name of the write-ahead log, if the database uses one and it is not there. Nothing in the
+/// database tells whether it held anything.
+fn missing_log(path: &Path) -> Option<String> {
+    let mut header = [0; 20];
+    File::open(path).ok()?.read_exact(&mut header).ok()?;
+    let log = format!("{}-wal", path.canonicalize().ok()?.display());
+    // Reading the database leaves an empty one behind.
+    let is_there = std::fs::metadata(&log).is_ok_and(|it| it.len() > 0);
+    (header[18..] == [2, 2] && !is_there).then_some(log)
+}
+
+fn read_tables(
+    path: &Path,
+    default_ttl: i64,
+    installation: &mut Installation,
+) -> anyhow::Result<()> {
     with_database(path, |database| {
-        read_zones(database, installation)?;
+        read_zones(database, default_ttl, installation)?;
         rows(database, "supermasters", "ip", |[address]| {
             let why = "make each of its new zones through the API, or with --secondary";
             installation.leave_out(format!("the autoprimary {address}"), why);
@@ -102,7 +141,11 @@ fn escape_invalid(bytes: &[u8]) -> String {
     text
 }
 
-fn read_zones(database: &Connection, installation: &mut Installation) -> rusqlite::Result<()> {
+fn read_zones(
+    database: &Connection,
+    default_ttl: i64,
+    installation: &mut Installation,
+) -> rusqlite::Result<()> {
     let mut zones = BTreeMap::new();
     rows(
         database,
@@ -121,7 +164,7 @@ fn read_zones(database: &Connection, installation: &mut Installation) -> rusqlit
             "SRV" => with_priority(&priority, content, 4),
             _ => content,
         };
-        let ttl = ttl.parse().unwrap_or(3600);
+        let ttl = ttl.parse().unwrap_or(default_ttl);
         let disabled = is_true(&disabled);
         match zones.get_mut(&id) {
             Some(zone) => zone.records.push(RawRecord { name, rtype, ttl, content, disabled }),

@@ -12,8 +12,10 @@ use super::lua::{self, Synthesizing};
 use super::pdns_conf::Settings;
 use crate::dns::name::Name;
 use crate::invalid::Invalid;
-use crate::storage::metadata::{ALLOW_UPDATE_FROM, SERIAL_EDIT, UPDATE_KEYS};
-use crate::storage::model::{Kind, Written, WrittenZone};
+use crate::storage::metadata::{
+    ALLOW_TRANSFER_FROM, ALLOW_UPDATE_FROM, ALSO_NOTIFY, SERIAL_EDIT, TRANSFER_KEYS, UPDATE_KEYS,
+};
+use crate::storage::model::{Kind, Written};
 use crate::text::values::{parse_network, parse_server};
 
 const LOOPBACK: &str = "127.0.0.0/8,::1";
@@ -22,7 +24,7 @@ const LOOPBACK: &str = "127.0.0.0/8,::1";
 pub struct Translated {
     pub listen: Vec<SocketAddr>,
     pub http: SocketAddr,
-    /// Set if anything is stored, since stored records are served only while a key is configured.
+    /// Set if anything is stored, since `set`, `backup` and `export` need one.
     pub api_key: Option<String>,
     pub api_allow_from: Vec<IpNet>,
     pub rotate: bool,
@@ -36,6 +38,7 @@ pub struct Translated {
 pub fn translate(
     settings: &mut Settings,
     given_key: Option<String>,
+    is_trial: bool,
     installation: &mut Installation,
 ) -> anyhow::Result<Translated> {
     let mut reader = Reader { settings, installation };
@@ -45,7 +48,8 @@ pub fn translate(
     let mut allow_transfer = reader.networks("allow-axfr-ips");
     if reader.settings.is_on("disable-axfr") {
         allow_transfer.clear();
-        reader.leave_out("disable-axfr", "no network may transfer, but what zones list still may");
+        let why = "disable-axfr was on, and this would allow transfers";
+        reader.drop_metadata(&[TRANSFER_KEYS, ALLOW_TRANSFER_FROM], why);
     }
     let mut notify = reader.each("also-notify", "", |text| parse_server(text, 53));
     if reader.settings.is_on("primary") | reader.settings.is_on("master") {
@@ -53,6 +57,10 @@ pub fn translate(
         reader.installation.leave_out("NOTIFY to each zone's name servers", why);
     } else {
         notify.clear();
+    }
+    if is_trial {
+        notify.clear();
+        reader.drop_metadata(&[ALSO_NOTIFY], "a trial notifies nobody");
     }
     let allow_update = reader.updates();
     reader.secondaries();
@@ -64,7 +72,10 @@ pub fn translate(
     }
     reader.settings.text("enable-lua-records");
     let synthesizing = lua::translate(reader.installation);
-    let (http, api_key) = reader.api(given_key)?;
+    let (mut http, api_key) = reader.api(given_key)?;
+    if is_trial {
+        (listen, http) = (vec![([127, 0, 0, 1], 1053).into()], ([127, 0, 0, 1], 8053).into());
+    }
     let mut api_allow_from = reader.networks("webserver-allow-from");
     if api_allow_from.is_empty() {
         api_allow_from = LOOPBACK.split(',').filter_map(|it| parse_network(it).ok()).collect();
@@ -91,6 +102,15 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn leave_out(&mut self, key: &str, why: &str) {
         self.installation.leave_out(self.settings.describe(key), why);
+    }
+
+    /// Takes these kinds out of every zone's metadata.
+    fn drop_metadata(&mut self, kinds: &[&str], why: &str) {
+        for (apex, zone) in self.installation.state.zones.clone() {
+            for kind in kinds.iter().filter(|kind| !zone.header.metadata.get(kind).is_empty()) {
+                self.installation.drop_metadata(&apex, kind, why);
+            }
+        }
     }
 
     fn port(&mut self, key: &str, default: u16) -> anyhow::Result<u16> {
@@ -167,12 +187,8 @@ impl Reader<'_> {
                     )
                 }
                 (false, true) => {
-                    let clear =
-                        |it: &mut WrittenZone| it.header.metadata.set(UPDATE_KEYS, Vec::new());
-                    _ = self.installation.state.edit_zone(&apex, clear);
                     let why = "the server took no updates of it, and this would turn them on";
-                    self.installation
-                        .leave_out(format!("the metadata {UPDATE_KEYS} of {apex}"), why);
+                    self.installation.drop_metadata(&apex, UPDATE_KEYS, why);
                 }
                 _ => {}
             }
@@ -197,7 +213,7 @@ impl Reader<'_> {
             Some(key) => key,
             None if *state == Written::default() => return Ok((http, None)),
             None => {
-                let why = "stored zones need a key, so a random one is in the file api-key";
+                let why = "zonelet's commands need a key, so a random one is in the file api-key";
                 self.installation.leave_out("running without an API key", why);
                 new_key()?
             }
