@@ -210,6 +210,11 @@ impl WrittenZone {
         Self { apex, header: Header::default(), names: OrdMap::new() }
     }
 
+    /// Whether it has more than settings for a zone of the config, or a last serial.
+    pub fn is_in_use(&self) -> bool {
+        self.header.own_zone || !self.names.is_empty()
+    }
+
     /// A copy of a name's sets, sorted by type.
     pub fn sets(&self, name: &Name) -> Vec<RecordSet> {
         self.names.get(name).map(Sets::unpack).unwrap_or_default()
@@ -331,6 +336,10 @@ impl StoredZone for WrittenZone {
 
     fn names_from(&self, first: &Name) -> Box<dyn Iterator<Item = &Name> + '_> {
         Box::new(self.names.range::<_, Name>(first.clone()..).map(|(name, _)| name))
+    }
+
+    fn nodes_from(&self, first: &Name) -> Box<dyn Iterator<Item = (&Name, Node<'_>)> + '_> {
+        Box::new(self.names.range::<_, Name>(first.clone()..).map(|(name, it)| (name, it.node())))
     }
 }
 

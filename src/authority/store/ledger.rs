@@ -40,6 +40,11 @@ pub trait StoredZone: Send + Sync {
 
     /// The names from `first` on, in canonical order.
     fn names_from(&self, first: &Name) -> Box<dyn Iterator<Item = &Name> + '_>;
+
+    /// The same, with their records.
+    fn nodes_from(&self, first: &Name) -> Box<dyn Iterator<Item = (&Name, Node<'_>)> + '_> {
+        Box::new(self.names_from(first).filter_map(|name| Some((name, self.node(name)?))))
+    }
 }
 
 /// Lets a set of accounts be searched by owner, without storing the owner twice.

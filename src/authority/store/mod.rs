@@ -4,6 +4,7 @@
 //! is unchanged with the last one. So a change costs what it touches, queries never wait, and
 //! they see a batch whole or not at all.
 
+mod bulk;
 mod claim;
 mod completeness;
 mod contenders;

@@ -115,6 +115,27 @@ impl Overlay {
         self.names -= usize::from(was_there);
     }
 
+    /// Sets the nodes of distinct names, which keep their children. Each bucket is written once.
+    pub fn set_nodes<'a>(&mut self, nodes: impl Iterator<Item = (&'a [u8], Node<'a>)> + Clone) {
+        self.names += nodes.clone().filter(|(name, _)| self.get(name).is_none()).count();
+        while self.names > self.buckets * LOAD {
+            self.grow();
+        }
+        let mut placed =
+            Vec::from_iter(nodes.map(|(name, node)| (self.position(name), name, node)));
+        placed.sort_unstable_by_key(|(at, ..)| *at);
+        for group in placed.chunk_by(|one, next| one.0 == next.0) {
+            let old = || entries(self.bucket(group[0].0));
+            let kept = old().filter(|(name, _)| group.iter().all(|new| new.1 != *name));
+            let new = group.iter().map(|&(_, name, node)| {
+                let children = old().find(|it| it.0 == name).map(|it| it.1.children);
+                (name, Entry { node, children: children.unwrap_or_default() })
+            });
+            let bucket = pack(kept.chain(new));
+            *self.bucket_mut(group[0].0) = bucket;
+        }
+    }
+
     /// Adds a bucket, which takes its share of one older bucket's names.
     fn grow(&mut self) {
         let new = self.buckets;
@@ -124,6 +145,9 @@ impl Overlay {
         }
         let Some(highest_bit) = new.checked_ilog2() else { return };
         let old = new - (1 << highest_bit);
+        if self.bucket(old).is_empty() {
+            return;
+        }
         let shared = std::mem::take(self.bucket_mut(old));
         for at in [old, new] {
             let share = entries(&shared).filter(|(name, _)| self.position(name) == at);

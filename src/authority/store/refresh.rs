@@ -30,9 +30,16 @@ impl Writer {
         while !self.touched_names.is_empty() {
             // In order, each name finds the ledger's memory warm from the one before.
             let names = sorted(std::mem::take(&mut self.touched_names));
-            let tops = BTreeSet::from_iter(names.iter().filter_map(|name| self.refresh_name(name)));
-            tops.iter().for_each(|top| self.report_claims_below(top));
+            self.refresh_all(names, |this, names| {
+                let tops = BTreeSet::from_iter(names.iter().filter_map(|it| this.refresh_name(it)));
+                tops.iter().for_each(|top| this.report_claims_below(top));
+            });
         }
+    }
+
+    pub(super) fn note_stored_names<'a>(&mut self, names: impl Iterator<Item = &'a Name>) {
+        let room = MAX_STORED_NAMES - self.change.stored_names.len();
+        self.change.stored_names.extend(names.take(room).cloned());
     }
 
     /// Refreshes a name in each zone that can hold it. If that changes a wildcard or a cut, it
@@ -122,7 +129,13 @@ impl Writer {
     }
 
     /// Notes that the [`Entry::weight`] of one of a name's children has changed.
-    fn recount_children(&mut self, apex: &Name, name: &Name, before: Children, after: Children) {
+    pub(super) fn recount_children(
+        &mut self,
+        apex: &Name,
+        name: &Name,
+        before: Children,
+        after: Children,
+    ) {
         let Some(zone) = self.draft.zone(apex.wire()) else { return };
         let entry = zone.entry(name.wire());
         let old = entry.map(|entry| entry.children).unwrap_or_default();

@@ -93,6 +93,13 @@ impl Snapshot {
         }
     }
 
+    pub(super) fn set_plain_nodes(&mut self, apex: &Name, nodes: &[(&Name, super::Node<'_>)]) {
+        if let Some(zone) = self.zones.get_mut(apex).map(Arc::make_mut) {
+            zone.set_plain_nodes(nodes);
+            self.has_large_zone |= zone.is_large();
+        }
+    }
+
     pub(super) fn insert(&mut self, zone: Zone) {
         let length = zone.apex.wire().len();
         self.apex_lengths[length / 64] |= 1 << (length % 64);

@@ -253,6 +253,19 @@ impl Zone {
         }
     }
 
+    /// Sets the nodes of many names below the apex. None has, or had, an NSEC or NSEC3.
+    pub(super) fn set_plain_nodes(&mut self, nodes: &[(&Name, Node<'_>)]) {
+        let mut counts = self.counts;
+        for &(name, node) in nodes {
+            if let Some(old) = self.entry(name.wire()) {
+                self.count(name, old.node, -1, &mut counts);
+            }
+            self.count(name, node, 1, &mut counts);
+        }
+        self.counts = counts;
+        self.overlay.set_nodes(nodes.iter().map(|(name, node)| (name.wire(), *node)));
+    }
+
     fn count(&self, name: &Name, node: Node<'_>, sign: isize, counts: &mut Counts) {
         let records = |node: Node<'_>| node.sets().flat_map(Set::values).count() as isize;
         let digest = |node| digest::digest(name.wire(), node);
