@@ -1,7 +1,7 @@
-//! What written names cost. On disk: memory, a restart, the status page and large updates. In a real
+//! What written names cost. On disk: memory, a restart, backups, the status page and large updates. In a real
 //! cluster: a write, and a replica's start. Linux only.
 //!
-//! `cargo bench --bench written -- [NAMES]`
+//! `cargo bench --bench written -- [NAMES] [disk]`
 #![allow(dead_code, reason = "it uses a part of the tests' helpers")]
 
 #[path = "../tests/dynamic/install.rs"]
@@ -16,10 +16,10 @@ mod support;
 use std::time::{Duration, Instant};
 
 use self::install::Install;
-use self::lab::{Api, replace};
+use self::lab::{Api, Folder, replace};
 use self::signing::{NOERROR, send_signed, update};
-use self::support::Zonelet;
 use self::support::cluster::Cluster;
+use self::support::{Zonelet, succeed};
 
 const BATCH: usize = 10_000;
 const WRITES: usize = 1000;
@@ -31,6 +31,9 @@ fn main() {
         return;
     }
     on_disk(arguments.iter().find_map(|text| text.parse().ok()).unwrap_or(1_000_000));
+    if arguments.iter().any(|argument| argument == "disk") {
+        return;
+    }
     let cluster = Cluster::start();
     for (namespace, names) in [("small", 10_000), ("large", 100_000), ("full", 400_000)] {
         in_cluster(&Install::new(&cluster, namespace), names);
@@ -38,7 +41,7 @@ fn main() {
 }
 
 fn on_disk(names: usize) {
-    let (mut server, api, folder) = lab::start("");
+    let (mut server, api, folder) = lab::start("dynamic.allow-transfer = ['127.0.0.1']");
     let empty = server.process.mebibytes("VmRSS:");
     fill(api, names);
     server.process.terminate();
@@ -50,6 +53,9 @@ fn on_disk(names: usize) {
     let each = (resident - empty) * 1024.0 * 1024.0 / names as f64;
     println!("a restart with {names} names: ready in {ready:.1?}, after {cpu:.1?} of CPU");
     println!("resident: {resident:.0} MiB, or {each:.0} bytes a name; peak: {peak:.0} MiB");
+    compare_with_file(&folder, Api(server.http), cpu);
+    back_up_and_restore(&folder, Api(server.http));
+    follow_as_secondary(&server, names);
     time("a write", || Api(server.http).patch("lab.test", &[lab::delete("host-0.lab.test.", "A")]));
     for path in ["/admin/status", "/admin/records"] {
         time(path, || assert_eq!(server.get(path).0, 200));
@@ -62,6 +68,42 @@ fn on_disk(names: usize) {
         let label = format!("an update with a set of {count} records");
         time(&label, || assert_eq!(send_signed(server.dns, &message), Some(NOERROR)));
     }
+}
+
+fn compare_with_file(folder: &Folder, api: Api, restart: Duration) {
+    let file = folder.path("lab.test.zone");
+    let mut export = api.command(&["export", "lab.test"]);
+    time("export", || _ = succeed(export.stdout(std::fs::File::create(&file).unwrap())));
+    let cpu = cpu_time(&Zonelet::serve(["--zone-file".into(), file]));
+    let ratio = restart.div_duration_f64(cpu);
+    println!(
+        "the same names in a file: {cpu:.1?} of CPU, so the restart takes {ratio:.1} times that"
+    );
+}
+
+fn back_up_and_restore(folder: &Folder, api: Api) {
+    let (file, (empty, other, _folder)) = (folder.path("backup"), lab::start(""));
+    let path = file.to_str().unwrap();
+    time("backup", || _ = succeed(&mut api.command(&["backup", path])));
+    for label in ["restore into an empty server", "restore again"] {
+        time(label, || _ = succeed(&mut other.command(&["restore", path, "--yes"])));
+    }
+    let (size, peak) = (file.metadata().unwrap().len() >> 20, empty.process.mebibytes("VmHWM:"));
+    println!("  the file has {size} MiB; that server's peak: {peak:.0} MiB");
+}
+
+fn follow_as_secondary(primary: &Zonelet, names: usize) {
+    let folder = Folder::with_config("");
+    folder.write("zonelet.toml", format!("dynamic.secondary = ['lab.test={}']", primary.dns));
+    let (server, mut longest) = (folder.serve(), Duration::ZERO);
+    let deadline = Instant::now() + Duration::from_secs(300);
+    while !server.short(&format!("host-{}.lab.test", names - 1), "A").starts_with("10.") {
+        let (began, text) = (Instant::now(), format!("\"{}\"", fastrand::u64(..)));
+        assert!(began < deadline, "the zone has not come");
+        Api(server.http).patch("nip.io", &[replace("w.nip.io.", "TXT", &[&text])]);
+        longest = longest.max(began.elapsed());
+    }
+    println!("the longest write while they come as a secondary zone: {longest:.1?}");
 }
 
 fn in_cluster(install: &Install<'_>, names: usize) {

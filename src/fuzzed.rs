@@ -10,6 +10,7 @@ use crate::net::client::Question;
 use crate::sources::files::hosts;
 use crate::sources::kubernetes::corefile::{self, Data, MAIN_KEY};
 use crate::sources::secondary::copy::{Incoming, Progress};
+use crate::storage::backup::Backup;
 use crate::storage::model::WrittenZone;
 
 /// What a hosts file claims.
@@ -43,6 +44,25 @@ pub fn transfers(apex: Name, transfers: impl Iterator<Item = Vec<WireRecord>>) -
         Some(zone.serial())
     };
     transfers.filter_map(take).collect()
+}
+
+/// Reads bytes as a block of the disk, and as the lines between a backup's first and last. Returns
+/// how many names the backup has if it is taken, and how many once it is written and read again.
+pub fn stored(bytes: &[u8]) -> Option<[usize; 2]> {
+    use sha2::Digest;
+
+    let mut zone = WrittenZone::new(Name::root());
+    _ = crate::storage::read_block(&mut zone, bytes);
+    zone.all_sets().for_each(drop);
+
+    let first = r#"{"zonelet_backup":1,"created":"2026-01-01T00:00:00Z","zones":0,"names":0,"has_keys":true}"#;
+    let lines = [first.as_bytes(), b"\n", bytes, b"\n"].concat();
+    let digest = data_encoding::HEXLOWER.encode(&sha2::Sha256::digest(&lines));
+    let file = [lines, format!("{{\"sha256\":\"{digest}\"}}\n").into()].concat();
+    let (backup, mut again) = (Backup::read(&file[..]).ok()?, Vec::new());
+    backup.write(&mut again).ok()?;
+    let names = |it: &Backup| it.state.zones.values().map(|zone| zone.names.len()).sum();
+    Some([names(&backup), Backup::read(&again[..]).map_or(usize::MAX, |it| names(&it))])
 }
 
 /// A Corefile with zonelet's block, and that again without it.

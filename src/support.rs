@@ -21,10 +21,14 @@ pub use crate::server::wildcard_among;
 pub use crate::setting::Setting;
 pub use crate::sources::files::config_files::{ConfigFiles, ConfigSource};
 pub use crate::sources::files::zone_file::ZoneFile;
-pub use crate::storage::{Local, Place, warn_of_no_key};
+pub use crate::storage::elsewhere::Elsewhere;
+pub use crate::storage::restore::Event;
+pub use crate::storage::{Local, Place, backup, has_records, read_folder};
+pub use crate::tasks::Tasks;
 pub use crate::text::problem::{Printable, Problem, Severity, Subject, count};
 pub use crate::text::values::{Address, Network};
 pub use crate::text::{file as text_file, mistaken};
+pub use crate::zonefile::export::NOTE as EXPORT_NOTE;
 #[cfg(feature = "kubernetes")]
 pub use crate::{
     cluster::api,
@@ -36,4 +40,5 @@ pub use crate::{
     sources::kubernetes::kind::Kind,
     sources::kubernetes::object::{MANAGED_BY, MANAGER, Object, RawObject},
     sources::kubernetes::rights,
+    storage::namespace,
 };

@@ -69,6 +69,8 @@ pub struct SourceStatus {
 impl SourceStatus {
     /// The name of the source of zone files.
     pub(crate) const ZONE_FILES: &str = "zone-files";
+    /// The name of the part that tells of stored records in a place which is no longer used.
+    pub(crate) const ELSEWHERE: &str = "earlier storage";
 
     fn loading(name: &str, source: &Arc<str>) -> Self {
         Self {

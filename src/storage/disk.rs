@@ -1,60 +1,99 @@
-//! Written records in a redb file. Everything here blocks.
+//! Written records in a folder. Everything here blocks.
 
 use std::error::Error;
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Read;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use redb::backends::InMemoryBackend;
-use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
+use redb::{Database, StorageBackend};
 
-use super::format::{self, StoredKey, StoredSet, StoredSigningKey};
+use super::model::Written;
+use super::own_file::OwnFile;
 use super::published::Published;
+use super::tables::{self, Fallible};
 use super::{StorageError, Transaction, change_locally};
 use crate::feed::Feed;
 use crate::setting::Setting;
-use crate::storage::model::{self, Written, WrittenZone};
 use crate::text::problem::Problem;
 
-const FORMAT: u32 = 1;
 const FILE: &str = "records.redb";
 const LOCK: &str = "lock";
 /// All records are in memory anyway, so redb's cache only has to serve writes.
 const CACHE_SIZE: usize = 1 << 20;
-
-const META: TableDefinition<&str, u32> = TableDefinition::new("meta");
-/// Each zone's header.
-const ZONES: TableDefinition<&str, &str> = TableDefinition::new("zones");
-/// The sets of each zone and name.
-const NAMES: TableDefinition<(&str, &str), &str> = TableDefinition::new("names");
-const KEYS: TableDefinition<&str, &str> = TableDefinition::new("keys");
-/// Each zone's keys. It is made with the first of them.
-const SIGNING_KEYS: TableDefinition<&str, &str> = TableDefinition::new("signing-keys");
-
-type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
+/// How long a write and a copy wait for each other. The other process may have been suspended.
+const TURN_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a folder that was taken for a write is kept for further ones. Taking it reads it anew.
+const LOAN: Duration = Duration::from_secs(2);
 
 pub struct Disk {
     folder: PathBuf,
+    published: Arc<Published>,
+    /// `None` while the folder is only read, and left to any other process that wants it.
+    held: Option<Held>,
+    /// The file's length and time when it was last read so.
+    last_read: Option<(u64, SystemTime)>,
+    /// The time of the last write, if the folder was taken only for that.
+    borrowed: Option<Instant>,
+}
+
+/// A folder that this process alone writes to.
+struct Held {
     /// `None` after a failed write, from which redb recovers only by being opened again.
     database: Option<Database>,
-    /// The database's file, to tell whether its path still leads to it.
-    file: File,
-    published: Arc<Published>,
+    file: OwnFile,
     /// Keeps other processes out, also while the database is closed.
     lock: File,
 }
 
 impl Disk {
-    /// Opens the folder, which is made if need be, and serves what it holds.
-    pub fn open(folder: &Path, published: Arc<Published>) -> Result<Self, Problem> {
+    pub fn new(folder: PathBuf, published: Arc<Published>) -> Self {
+        Self { folder, published, held: None, last_read: None, borrowed: None }
+    }
+
+    /// Takes the folder, which is made if need be, and serves what it holds.
+    pub fn hold(&mut self) -> Result<(), Problem> {
+        self.borrowed = None;
+        if self.held.is_some() {
+            return Ok(());
+        }
+        let folder = &self.folder;
         let (lock, path) = (lock(folder)?, folder.join(FILE));
-        if path.symlink_metadata().is_err() {
+        if !has_records(folder) {
             create(folder, &Written::default()).map_err(|why| unusable(folder, &*why))?;
         }
-        let file = File::open(&path).map_err(|why| unreadable(&path, &why))?;
-        let database = load(&path, &published).map_err(|why| unreadable(&path, &*why))?;
-        Ok(Self { folder: folder.into(), database: Some(database), file, published, lock })
+        let _turn = take_turn(folder, File::try_lock);
+        let (mut file, mut database) = open(&path).map_err(|why| unreadable(&path, &*why))?;
+        let (state, format) = tables::read(&database).map_err(|why| unreadable(&path, &*why))?;
+        if format < tables::FORMAT {
+            drop(database);
+            (file, database) =
+                migrate(folder, &state, format).map_err(|why| unusable(folder, &*why))?;
+        }
+        self.published.replace(state);
+        self.held = Some(Held { database: Some(database), file, lock });
+        Ok(())
+    }
+
+    /// Serves what the folder holds now, without taking it.
+    pub fn look(&mut self) -> Result<(), Problem> {
+        if self.borrowed.take_if(|at| at.elapsed() > LOAN).is_some() {
+            let _turn = take_turn(&self.folder, File::try_lock);
+            self.held = None;
+        }
+        let found = fs::metadata(self.folder.join(FILE));
+        let now = found.and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        if self.held.is_none() && now != self.last_read {
+            let state = now.map(|_| read_folder(&self.folder)).transpose()?;
+            self.published.replace(state.unwrap_or_default());
+            // Within one tick of the file system's clock, a further write would not show.
+            let is_settled = |time: SystemTime| !time.elapsed().is_ok_and(|it| it.as_secs() == 0);
+            self.last_read = now.map(|(len, time)| (if is_settled(time) { len } else { 0 }, time));
+        }
+        Ok(())
     }
 
     /// The outer error is the storage's, the inner one the edit's.
@@ -63,43 +102,82 @@ impl Disk {
         edit: &impl Transaction<T, E>,
     ) -> Result<Result<T, E>, StorageError> {
         let path = self.folder.join(FILE);
+        let Some(held) = &mut self.held else {
+            // Only what has to be saved takes the folder.
+            let gone = |_: &_, _: &_| Err(StorageError::Refused(format!("{FILE} has gone")));
+            return match change_locally(&self.published, edit, gone) {
+                Err(_) if has_records(&self.folder) => {
+                    self.hold().map_err(|why| StorageError::Refused(why.message))?;
+                    self.borrowed = Some(Instant::now());
+                    self.change(edit)
+                }
+                done => done,
+            };
+        };
         let failed = |why| {
             StorageError::Failed(format!("the change was not saved in {}: {why}", path.display()))
         };
-        let database = self.take_database(&path).map_err(failed)?;
+        let database = held.take_database(&self.folder, &self.published).map_err(failed)?;
         let done = change_locally(&self.published, edit, |old, new| {
-            write(&database, old, new).map_err(failed)?;
-            is_at(&self.file, &path).then_some(()).ok_or_else(|| failed("it has gone".into()))
+            let _turn = take_turn(&self.folder, File::try_lock);
+            self.borrowed = self.borrowed.map(|_| Instant::now());
+            tables::write(&database, old, new).map_err(failed)?;
+            is_at(&held.file.file, &path).then_some(()).ok_or_else(|| failed("it has gone".into()))
         });
-        self.database = Some(database).filter(|_| !matches!(done, Err(StorageError::Failed(_))));
+        held.database = Some(database).filter(|_| !matches!(done, Err(StorageError::Failed(_))));
         done
     }
+}
 
+impl Held {
     /// The database that the next start would read. A deleted file takes writes without complaint.
-    fn take_database(&mut self, path: &Path) -> Fallible<Database> {
-        if is_at(&self.file, path) {
-            return self.database.take().map_or_else(|| load(path, &self.published), Ok);
+    fn take_database(&mut self, folder: &Path, published: &Published) -> Fallible<Database> {
+        let path = folder.join(FILE);
+        if is_at(&self.file.file, &path) {
+            self.file.check()?;
+            if let Some(database) = self.database.take() {
+                return Ok(database);
+            }
+            let database = builder().create_with_backend(self.file.clone())?;
+            published.replace(tables::read(&database)?.0);
+            return Ok(database);
         }
-        if !is_at(&self.lock, &self.folder.join(LOCK)) {
-            self.lock = lock(&self.folder)?;
+        if !is_at(&self.lock, &folder.join(LOCK)) {
+            self.lock = lock(folder)?;
         }
-        if path.symlink_metadata().is_ok() {
+        if has_records(folder) {
             return Err(
                 "another file has taken its place; restart zonelet to serve that one".into()
             );
         }
-        create(&self.folder, &self.published.state())?;
+        create(folder, &published.state())?;
         tracing::warn!("{} had been deleted, and was written again from memory", path.display());
-        (self.file, self.database) = (File::open(path)?, None);
-        Ok(builder().open(path)?)
+        let (file, database) = open(&path)?;
+        (self.file, self.database) = (file, None);
+        Ok(database)
     }
 }
 
-/// Opens a database, and serves what it holds.
-fn load(path: &Path, published: &Published) -> Fallible<Database> {
-    let database = builder().open(path)?;
-    published.replace(read(&database)?);
-    Ok(database)
+fn open(path: &Path) -> Fallible<(OwnFile, Database)> {
+    let file = File::options().read(true).write(true).open(path)?;
+    // redb would make a new database of it.
+    if file.metadata()?.len() == 0 {
+        return Err("it is empty".into());
+    }
+    let file = OwnFile::new(file)?;
+    Ok((file.clone(), builder().create_with_backend(file)?))
+}
+
+/// Writes the database anew. The old file stays, since earlier releases can read no other.
+fn migrate(folder: &Path, state: &Written, format: u32) -> Fallible<(OwnFile, Database)> {
+    let (path, kept) = (folder.join(FILE), folder.join(format!("records.format-{format}.redb")));
+    let mut copy = private_file(&kept)?;
+    std::io::copy(&mut File::open(&path)?, &mut copy)?;
+    copy.sync_all()?;
+    create(folder, state)?;
+    let (new, old) = (tables::FORMAT, kept.display());
+    tracing::info!("{} has format {new} now; only an earlier release needs {old}", path.display());
+    open(&path)
 }
 
 /// Makes the folder if need be, and takes its lock.
@@ -119,6 +197,18 @@ fn lock(folder: &Path) -> Result<File, Problem> {
     Ok(lock)
 }
 
+/// Keeps a commit and another process's copy of the file apart, by a lock on the folder itself.
+/// Without it that copy may be torn, which its checksums then show.
+fn take_turn(folder: &Path, try_lock: fn(&File) -> Result<(), TryLockError>) -> Option<File> {
+    let (turn, began) = (File::open(folder).ok()?, Instant::now());
+    while matches!(try_lock(&turn), Err(TryLockError::WouldBlock))
+        && began.elapsed() < TURN_PATIENCE
+    {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Some(turn)
+}
+
 fn is_at(file: &File, path: &Path) -> bool {
     let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
     let (open, named) = (file.metadata().map(identity), fs::metadata(path).map(identity));
@@ -132,7 +222,7 @@ pub fn create(folder: &Path, state: &Written) -> Fallible<()> {
     let draft = folder.join(format!("{FILE}.new"));
     private_file(&draft)?;
     let database = builder().create(&draft)?;
-    write(&database, &Written::default(), state)?;
+    tables::write(&database, &Written::default(), state)?;
     database.close()?;
     fs::rename(&draft, folder.join(FILE))?;
     File::open(folder)?.sync_all()?;
@@ -141,34 +231,39 @@ pub fn create(folder: &Path, state: &Written) -> Fallible<()> {
     Ok(())
 }
 
-/// Says that a folder's records are not served, if it has any. It opens nothing.
-pub fn warn_of_no_key(folder: &Path) -> Option<Problem> {
-    let why = format!(
-        "its records are served only while there is a key; set ZONELET_API_KEY, {} or {}",
-        Setting::ApiKeyFile,
-        Setting::TsigKeyFile
-    );
-    Some(folder.join(FILE))
-        .filter(|path| path.exists())
-        .map(|path| Problem::warning(path.display(), why))
+/// Whether a folder has a database. It opens nothing.
+pub fn has_records(folder: &Path) -> bool {
+    folder.join(FILE).symlink_metadata().is_ok()
 }
 
-/// Serves what the folder holds, from a copy in memory, since opening a database writes
-/// to it. A folder that a server is using is passed over.
-pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Problem> {
-    let (path, lock) = (folder.join(FILE), File::open(folder.join(LOCK)));
-    if !path.exists() || lock.as_ref().is_ok_and(|lock| lock.try_lock_shared().is_err()) {
-        return Ok(());
-    }
-    let read_copy = || -> Fallible<Written> {
-        let (bytes, copy) = (fs::read(&path)?, InMemoryBackend::new());
-        copy.set_len(bytes.len() as u64)?;
-        copy.write(0, &bytes)?;
-        read(&builder().create_with_backend(copy)?)
+/// What a folder holds, also while a server is using it. It is read from a copy in memory, since
+/// opening a database writes to it.
+pub fn read_folder(folder: &Path) -> Result<Written, Problem> {
+    let path = folder.join(FILE);
+    let read = || -> Fallible<Written> {
+        let turn = take_turn(folder, File::try_lock_shared);
+        let (mut file, copy) = (File::open(&path)?, InMemoryBackend::new());
+        let (length, mut buffer) = (file.metadata()?.len(), vec![0; 1 << 20]);
+        copy.set_len(length)?;
+        for at in (0..length).step_by(buffer.len()) {
+            let part = &mut buffer[..(length - at).min(1 << 20) as usize];
+            file.read_exact(part)?;
+            copy.write(at, part)?;
+        }
+        drop(turn);
+        Ok(tables::read(&builder().create_with_backend(copy)?)?.0)
     };
-    let published = Published::default();
-    let _reader = published.serve(feed, &[]);
-    published.replace(read_copy().map_err(|why| unreadable(&path, &*why))?);
+    // A server that is stopping writes out of turn.
+    read().or_else(|_| read()).map_err(|why| unreadable(&path, &*why))
+}
+
+/// Serves what the folder holds, and changes nothing in it.
+pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Problem> {
+    if has_records(folder) {
+        let published = Published::default();
+        let _reader = published.serve(feed, &[]);
+        published.replace(read_folder(folder)?);
+    }
     Ok(())
 }
 
@@ -178,7 +273,7 @@ fn unusable(folder: &Path, why: &dyn Error) -> Problem {
 }
 
 fn unreadable(path: &Path, why: &dyn Error) -> Problem {
-    let fix = "if it is damaged, restore a backup, or move it away to start without its records";
+    let fix = "if it is damaged, move it away, start zonelet, and restore a backup";
     Problem::error(path.display(), format!("cannot be read: {why}; {fix}"))
 }
 
@@ -195,90 +290,4 @@ fn builder() -> redb::Builder {
     let mut builder = Database::builder();
     builder.set_cache_size(CACHE_SIZE).set_check_integrity_on_open(true);
     builder
-}
-
-fn read(database: &Database) -> Fallible<Written> {
-    let transaction = database.begin_read()?;
-    let version = transaction.open_table(META)?.get("format")?.map(|version| version.value());
-    format::check_version(version.ok_or("it names no format")?, FORMAT)?;
-    let mut state = Written::default();
-    let names = transaction.open_table(NAMES)?;
-    for entry in transaction.open_table(ZONES)?.iter()? {
-        let (apex, header) = entry?;
-        let mut zone = WrittenZone::new(format::read_name(apex.value())?);
-        zone.header = format::from_json(header.value())?;
-        for entry in names.range((apex.value(), "")..)? {
-            let (key, sets) = entry?;
-            let (holder, name) = key.value();
-            if holder != apex.value() {
-                break;
-            }
-            StoredSet::restore(&mut zone, name, format::from_json(sets.value())?)?;
-        }
-        state.insert(zone);
-    }
-    for entry in transaction.open_table(KEYS)?.iter()? {
-        let (name, key) = entry?;
-        let (name, key) = format::from_json::<StoredKey>(key.value())?.restore(name.value())?;
-        state.keys.insert(name, key);
-    }
-    let signing_keys = match transaction.open_table(SIGNING_KEYS) {
-        Err(redb::TableError::TableDoesNotExist(_)) => return Ok(state),
-        table => table?,
-    };
-    for entry in signing_keys.iter()? {
-        let (apex, keys) = entry?;
-        // The parser's error could quote a secret.
-        let keys: Vec<_> =
-            format::from_json(keys.value()).map_err(|_| "a signing key is damaged")?;
-        let (apex, keys) = StoredSigningKey::restore(apex.value(), &keys)?;
-        state.signing_keys.insert(apex, keys);
-    }
-    Ok(state)
-}
-
-/// Saves what differs, and returns when that is synced.
-fn write(database: &Database, old: &Written, new: &Written) -> Fallible<()> {
-    let mut transaction = database.begin_write()?;
-    // With one phase, damage to the last commit would look like a crash during it, and redb would
-    // silently go back to the commit before.
-    transaction.set_two_phase_commit(true);
-    {
-        let mut meta = transaction.open_table(META)?;
-        if meta.get("format")?.is_none() {
-            meta.insert("format", FORMAT)?;
-        }
-        let mut zones = transaction.open_table(ZONES)?;
-        let mut names = transaction.open_table(NAMES)?;
-        for (before, after) in old.changed_zones(new) {
-            let apex = after.apex.to_string();
-            match new.zones.get(&after.apex) {
-                Some(zone) => zones.insert(&*apex, &*format::to_json(&zone.header))?,
-                None => zones.remove(&*apex)?,
-            };
-            for (name, sets) in model::changes(&before.names, &after.names) {
-                let key = (&*apex, &*name.to_string());
-                match sets {
-                    Some(sets) => names.insert(key, &*format::to_json(&StoredSet::all_of(sets)))?,
-                    None => names.remove(key)?,
-                };
-            }
-        }
-        let mut keys = transaction.open_table(KEYS)?;
-        for (name, key) in model::changes(&old.keys, &new.keys) {
-            let name = name.to_string();
-            match key {
-                Some(key) => keys.insert(&*name, &*format::to_json(&StoredKey::of(key)))?,
-                None => keys.remove(&*name)?,
-            };
-        }
-        for (apex, keys) in model::changes(&old.signing_keys, &new.signing_keys) {
-            let (mut table, apex) = (transaction.open_table(SIGNING_KEYS)?, apex.to_string());
-            match keys.map(StoredSigningKey::all_of) {
-                Some(keys) => table.insert(&*apex, &*format::to_json(&keys))?,
-                None => table.remove(&*apex)?,
-            };
-        }
-    }
-    Ok(transaction.commit()?)
 }

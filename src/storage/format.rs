@@ -171,15 +171,20 @@ pub fn object(kind: &str, name: &str, data: Value) -> Value {
     json!({ "apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data })
 }
 
-/// The Secret that holds the keys of both kinds.
-pub fn keys_object(state: &Written) -> Value {
+/// The keys of both kinds, as [`read_keys`] takes them.
+pub fn keys_json(state: &Written) -> String {
     let keys = state.keys.iter().map(|(name, key)| (name.to_string(), StoredKey::of(key)));
     let stored = |(apex, keys): (&Name, _)| (apex.to_string(), StoredSigningKey::all_of(keys));
-    let document = to_json(&KeysDocument {
+    to_json(&KeysDocument {
         format: KEYS_FORMAT,
         keys: keys.collect(),
         signing_keys: state.signing_keys.iter().map(stored).collect(),
-    });
+    })
+}
+
+/// The Secret that holds the keys of both kinds.
+pub fn keys_object(state: &Written) -> Value {
+    let document = keys_json(state);
     object("Secret", KEYS_OBJECT, json!({ KEYS_ENTRY: BASE64.encode(document.as_bytes()) }))
 }
 
@@ -194,7 +199,6 @@ pub fn read_document<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, 
 }
 
 /// Reads the decoded [`KEYS_ENTRY`] of the Secret. An error quotes nothing, as the text is secret.
-#[cfg(feature = "kubernetes")]
 pub fn read_keys(text: &str, state: &mut Written) -> Result<(), Invalid> {
     let document: KeysDocument = read_document(text, KEYS_FORMAT)
         .map_err(|_| format!("it holds no keys in format 1 or {KEYS_FORMAT}"))?;

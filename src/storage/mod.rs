@@ -6,28 +6,40 @@
     allow(dead_code, reason = "parts serve only the API or importer")
 )]
 
+pub mod backup;
+mod blocks;
 #[cfg(feature = "kubernetes")]
 mod cluster;
 pub mod content;
 mod disk;
 pub mod edit;
+pub mod elsewhere;
 pub mod format;
 pub mod layers;
 pub mod metadata;
 pub mod model;
+#[cfg(feature = "kubernetes")]
+pub mod namespace;
+mod own_file;
 mod published;
+pub mod restore;
 mod sets;
 pub mod signing_key;
+mod tables;
 pub mod unsound;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Mutex, watch};
 
+use self::backup::Backup;
+#[cfg(feature = "kubernetes")]
+pub(crate) use self::blocks::read as read_block;
 use self::disk::Disk;
-pub use self::disk::{create, inspect, warn_of_no_key};
+pub use self::disk::{create, has_records, inspect, read_folder};
 use self::model::Written;
 use self::published::{Published, Reader};
 use self::signing_key::SigningKeys;
@@ -40,6 +52,8 @@ use crate::text::problem::{Printable, Problem};
 
 pub const MAX_ZONES: usize = 10_000;
 pub const MAX_KEYS: usize = 500;
+/// How often a [`Place::FoundFolder`] is looked at.
+const LOOK_GAP: Duration = Duration::from_secs(1);
 
 /// The part of the state that an edit works on. In the cluster, each is swapped as one.
 #[derive(Debug, Clone)]
@@ -73,6 +87,9 @@ impl<T, E, F: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static> Transact
 pub enum Place {
     Memory(Arc<Local>),
     Folder(PathBuf, Arc<Local>),
+    /// A folder that is read as it changes, and is taken only for writes. So a server that
+    /// has no keys serves it, and keeps no other from starting.
+    FoundFolder(PathBuf, Arc<Local>),
     #[cfg(feature = "kubernetes")]
     Cluster(crate::cluster::connection::Connection),
 }
@@ -92,7 +109,14 @@ impl Place {
 
     /// Whether other replicas can use it too.
     pub fn is_shared(&self) -> bool {
-        !matches!(self, Self::Memory(_) | Self::Folder(..))
+        self.is_durable() && self.folder().is_none()
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Folder(folder, _) | Self::FoundFolder(folder, _) => Some(folder),
+            _ => None,
+        }
     }
 }
 
@@ -110,6 +134,8 @@ pub struct Storage {
     failures: Counter,
     /// Reports on the records.
     health: Reporter,
+    /// Whether another process may be writing to its folder.
+    is_found: bool,
 }
 
 impl Storage {
@@ -123,7 +149,9 @@ impl Storage {
     ) -> Result<Self, Problem> {
         let tasks = feed.tasks().clone();
         let published = match place {
-            Place::Memory(local) | Place::Folder(_, local) => local.published.clone(),
+            Place::Memory(local) | Place::Folder(_, local) | Place::FoundFolder(_, local) => {
+                local.published.clone()
+            }
             #[cfg(feature = "kubernetes")]
             Place::Cluster(_) => Arc::default(),
         };
@@ -132,14 +160,14 @@ impl Storage {
         let health = feed.health.register("written records");
         let backend = match place {
             Place::Memory(local) => Backend::Local(local.disk.clone()),
-            Place::Folder(folder, local) => {
+            Place::Folder(folder, local) | Place::FoundFolder(folder, local) => {
                 let mut disk = local.disk.clone().lock_owned().await;
                 if disk.is_none() {
                     tracing::info!("written records are kept in {}", folder.display());
-                    let (folder, published) = (folder.clone(), published.clone());
-                    let open = move || Disk::open(&folder, published).map(|it| *disk = Some(it));
-                    tasks.blocking(open).await?;
+                    *disk = Some(Disk::new(folder.clone(), published.clone()));
                 }
+                let open = if matches!(place, Place::Folder(..)) { Disk::hold } else { Disk::look };
+                tasks.blocking(move || disk.as_mut().map_or(Ok(()), open)).await?;
                 Backend::Local(local.disk.clone())
             }
             #[cfg(feature = "kubernetes")]
@@ -152,16 +180,30 @@ impl Storage {
         if matches!(backend, Backend::Local(_)) {
             health.synced();
         }
-        Ok(Self { backend, published, _reader, tasks, failures, health })
+        let is_found = matches!(place, Place::FoundFolder(..));
+        Ok(Self { backend, published, _reader, tasks, failures, health, is_found })
     }
 
-    /// Starts following what other replicas write.
-    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    /// Starts following what other replicas, or processes, write.
     pub fn follow(&self, feed: &Feed) {
+        match &self.backend {
+            Backend::Local(disk) if self.is_found => {
+                feed.spawn(follow_folder(disk.clone(), self.tasks.clone(), self.health.clone()));
+            }
+            Backend::Local(_) => {}
+            #[cfg(feature = "kubernetes")]
+            Backend::Cluster(objects) => objects.follow(feed),
+        }
+    }
+
+    /// All that is stored, as of one instant. It fails rather than leave a zone out.
+    pub async fn backup(&self) -> Result<Backup, StorageError> {
         #[cfg(feature = "kubernetes")]
         if let Backend::Cluster(objects) = &self.backend {
-            objects.follow(feed);
+            let (connection, stacks) = objects.layers().await;
+            return namespace::read(connection, stacks, &self.tasks).await;
         }
+        Ok(Backup::of(Written::clone(&self.served())))
     }
 
     /// A zone's signing keys with every acknowledged change, as far as this replica can read them.
@@ -240,6 +282,20 @@ impl Storage {
             self.failures.inc();
             tracing::error!("{}", Printable(why));
         }
+    }
+}
+
+async fn follow_folder(disk: Arc<Mutex<Option<Disk>>>, tasks: Tasks, health: Reporter) {
+    let mut pause = LOOK_GAP;
+    loop {
+        tokio::time::sleep(pause).await;
+        let (began, mut disk) = (Instant::now(), disk.clone().lock_owned().await);
+        let fault = tasks.blocking(move || disk.as_mut()?.look().err()).await;
+        if health.loaded(fault.as_ref().map(Problem::to_string)) {
+            fault.iter().for_each(Problem::log);
+        }
+        // A large file that keeps changing takes at most a tenth of a core.
+        pause = LOOK_GAP.max(10 * began.elapsed());
     }
 }
 

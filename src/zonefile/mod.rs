@@ -6,6 +6,8 @@
 mod apex;
 mod assemble;
 mod directive;
+#[cfg(feature = "powerdns")]
+pub(crate) mod export;
 mod generate;
 mod lints;
 mod parser;

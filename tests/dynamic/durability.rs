@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::lab::{Api, Folder, SECRET, delete, replace, start};
-use super::signing::{NOERROR, SERVFAIL, add_address, record, send_signed, update};
-use crate::support::{Process, Zonelet, assert_contains, eventually_eq, program, succeed, zonelet};
+use super::lab::{API_KEY, Api, Folder, SECRET, delete, replace, start};
+use super::signing::{NOERROR, REFUSED, SERVFAIL, add_address, record, send_signed, update};
+use crate::support::{
+    Process, Zonelet, assert_contains, eventually_eq, program, run, succeed, zonelet,
+};
 
 #[test]
 fn everything_comes_back_after_a_restart() {
@@ -41,7 +43,7 @@ fn everything_comes_back_after_a_restart() {
     drop(server);
 
     let keyless = Zonelet::serve(["--data-dir".into(), folder.path("data")]);
-    keyless.process.wait_for_log("its records are served only while there is a key");
+    assert_eq!(keyless.ask("w.a.test", "TXT").answers.len(), 1);
 
     // A zone that leaves the config keeps its records for when it returns.
     let config = fs::read(folder.path("zonelet.toml")).unwrap();
@@ -186,8 +188,8 @@ fn a_damaged_file_stops_the_start() {
         server.process.wait();
         let sound = fs::read(folder.path("data/records.redb")).unwrap();
         let mut one_digit = sound.clone();
-        for at in (0..sound.len()).filter(|&at| sound[at..].starts_with(b"10.77.77.77")) {
-            one_digit[at + 3] = b'6';
+        for at in (0..sound.len()).filter(|&at| sound[at..].starts_with(&[10, 77, 77, 77])) {
+            one_digit[at + 3] = 76;
         }
         let no_header = [&[0; 512], &sound[512..]].concat();
         for damaged in [one_digit, no_header, sound[..5000].into(), b"text".into(), Vec::new()] {
@@ -234,8 +236,13 @@ fn format_1_is_read_and_a_later_one_is_refused() {
     assert_eq!(server.short("w.lab.test", "A"), "10.0.0.2");
     assert_eq!(Api(server.http).get("tsigkeys/old")["key"], SECRET);
     drop(server);
-    write_with_version(2);
-    assert_refuses_to_start(&folder, "it has format 2, and this release reads format 1");
+    assert_eq!(folder.serve().short("w.lab.test", "A"), "10.0.0.2");
+    // What is kept for the way back is still of format 1.
+    fs::rename(folder.path("data/records.format-1.redb"), folder.path("data/records.redb"))
+        .unwrap();
+    folder.serve().process.wait_for_log("has format 2 now");
+    write_with_version(3);
+    assert_refuses_to_start(&folder, "it has format 3, and this release reads formats 1 to 2");
 }
 
 /// What `signed-0.2.0.redb` and `signed-0.2.0.json` both hold. `key` is the start of the zone's DS.
@@ -288,4 +295,125 @@ fn a_second_process_on_the_same_folder_is_turned_away() {
     assert_contains(&second.log(), "another zonelet is using this folder");
     api.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.1"])]);
     assert_eq!(server.short("w.lab.test", "A"), "10.0.0.1");
+}
+
+#[test]
+fn a_file_that_is_copied_over_a_running_servers_stays_whole_and_takes_no_write() {
+    let (mut server, api, folder) = start("");
+    let set = |name: &str| [replace(&format!("{name}.lab.test."), "A", &["10.0.0.1"])];
+    let file = folder.path("data/records.redb");
+    api.patch("lab.test", &set("a"));
+    let earlier = fs::read(&file).unwrap();
+    api.patch("lab.test", &set("b"));
+    fs::write(&file, &earlier).unwrap();
+    for _ in 0..2 {
+        let response = api.try_patch("lab.test", &set("c"));
+        assert_eq!(response.status, 500);
+        assert_contains(&response.text, "something else has written to it");
+    }
+    assert_eq!(server.short("b.lab.test", "A"), "10.0.0.1");
+    server.process.terminate();
+    assert!(fs::read(&file).unwrap() == earlier, "the server wrote to it");
+    assert_eq!(Api(folder.serve().http).records("lab.test"), ["a.lab.test. A 10.0.0.1"]);
+}
+
+#[test]
+fn check_reads_the_records_without_a_key_and_of_a_running_server() {
+    let (_server, api, folder) = start("");
+    let check = |data| {
+        run(zonelet().args(["check", "--no-synthesize", "--data-dir"]).arg(folder.path(data)))
+    };
+    api.create_zone("a.test.");
+    assert_contains(&check("data").stdout, "ok: 1 zone, 2 records");
+    let mut random = fastrand::Rng::with_seed(1);
+    folder.write("noise/records.redb", Vec::from_iter((0..9000).map(|_| random.u8(..))));
+    assert_eq!(check("noise").code, Some(1));
+    fs::copy(folder.path("noise/records.redb"), folder.path("data/records.redb")).unwrap();
+    assert_contains(&check("data").stderr, "records.redb: error: cannot be read");
+}
+
+#[test]
+fn servers_without_a_key_serve_the_folder_and_leave_it_to_others() {
+    let home = Folder::new();
+    let serve = |key: Option<&str>| {
+        let mut command = Zonelet::command();
+        command.env("HOME", home.path("")).envs(key.map(|key| ("ZONELET_API_KEY", key)));
+        Zonelet::spawn(&mut command).ready()
+    };
+    drop(serve(None));
+    assert!(!home.path(".local").exists());
+    let write = |server: &Zonelet, address| {
+        Api(server.http).patch("a.test", &[replace("w.a.test.", "A", &[address])]);
+    };
+    let keyed = serve(Some(API_KEY));
+    Api(keyed.http).create_zone("a.test.");
+    Api(keyed.http).create_key("sha256");
+    Api(keyed.http).set_metadata("a.test", "TSIG-ALLOW-DNSUPDATE", &["sha256"]);
+    write(&keyed, "10.0.0.1");
+    drop(keyed);
+
+    let plain = [serve(None), serve(None)];
+    plain.iter().for_each(|server| assert_eq!(server.short("w.a.test", "A"), "10.0.0.1"));
+    let keyed = serve(Some(API_KEY));
+    write(&keyed, "10.0.0.2");
+    plain.iter().for_each(|server| server.wait_for("w.a.test", "A", "10.0.0.2"));
+
+    // A stored key's update is acknowledged only if it can be kept.
+    let message = update("a.test", &[], &[add_address("u.a.test", [10, 0, 0, 3])]);
+    assert_eq!(send_signed(plain[0].dns, &message), Some(REFUSED));
+    drop(keyed);
+    assert_eq!(send_signed(plain[0].dns, &message), Some(NOERROR));
+    // It then gives the folder back.
+    let lock = fs::File::open(home.path(".local/state/zonelet/lock")).unwrap();
+    eventually_eq(true, || lock.try_lock().is_ok());
+    drop(plain);
+    assert_eq!(serve(None).short("u.a.test", "A"), "10.0.0.3");
+}
+
+/// A large change or a start takes another way into the zones than a small change does, and the
+/// disk splits and empties its blocks on the way.
+#[test]
+fn random_writes_are_served_alike_in_small_steps_at_once_and_after_a_restart() {
+    let config = "records = ['n1.lab.test 10.1.1.1', 'n2.n2.lab.test TXT t']\nzones = ['test']";
+    let [(mut small, small_api, folder), (large, large_api, _folder)] = [config; 2].map(start);
+    let mut random = fastrand::Rng::with_seed(27);
+    let name = |random: &mut fastrand::Rng| match (random.u16(..500), random.u8(..8)) {
+        (n, 0) => format!("n{n}.n{}.lab.test.", n % 9),
+        (n, 1) => format!("*.n{}.lab.test.", n % 5),
+        (n, 2) => format!("\\00{}.e{n}.lab.test.", n % 3),
+        (n, _) => format!("n{n}.lab.test."),
+    };
+    let view = |server: &Zonelet| {
+        let listed: Value =
+            serde_json::from_str(&server.get("/admin/list?zone=lab.test").1).unwrap();
+        let listed = listed.as_array().unwrap().iter().filter(|it| it["type"] != "SOA");
+        let parents = (0..500).step_by(4).map(|n| server.short(&format!("e{n}.lab.test"), "A"));
+        (Vec::from_iter(listed.cloned()), Vec::from_iter(parents))
+    };
+    for round in 0..2 {
+        let mut changes = std::collections::BTreeMap::new();
+        for _ in 0..1100 {
+            let (owner, target) = (name(&mut random), name(&mut random));
+            let text = format!("\"{}\"", "x".repeat(random.usize(..200)));
+            let set = match random.u8(..12) {
+                0 => replace(&owner, "ALIAS", &[&target]),
+                1 => replace(&owner, "A", &["10.0.0.9", "10.0.0.3"]),
+                2 => replace(&owner, "TXT", &[r#""a\;""#]),
+                3..=6 if round > 0 => delete(&owner, "TXT"),
+                3..=8 => replace(&owner, "TXT", &[&text]),
+                _ => replace(&owner, "A", &[&format!("10.0.{round}.1")]),
+            };
+            changes.insert((owner, set["type"].to_string()), set);
+        }
+        let mut changes = Vec::from_iter(changes.into_values());
+        random.shuffle(&mut changes);
+        large_api.patch("lab.test", &changes);
+        changes.chunks(150).for_each(|part| small_api.patch("lab.test", part));
+    }
+    let (expected, stored) = (view(&small), small_api.get("zones/lab.test")["rrsets"].take());
+    assert!(view(&large) == expected && expected.0.len() > 900, "{}", expected.0.len());
+    small.process.terminate();
+    let restarted = folder.serve();
+    assert!(view(&restarted) == expected);
+    assert!(Api(restarted.http).get("zones/lab.test")["rrsets"] == stored);
 }

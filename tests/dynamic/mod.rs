@@ -2,12 +2,14 @@
 #![cfg(feature = "cli")]
 
 mod api;
+mod backup;
 mod clients;
 mod comparison;
 mod cryptokeys;
 mod dnssec;
 mod durability;
 mod edges;
+mod export;
 #[cfg(feature = "kubernetes")]
 mod formats;
 mod import;
@@ -17,6 +19,8 @@ mod keys;
 mod lab;
 #[cfg(feature = "kubernetes")]
 mod layers;
+#[cfg(feature = "kubernetes")]
+mod moving;
 mod powerdns;
 mod presigned;
 #[cfg(feature = "kubernetes")]

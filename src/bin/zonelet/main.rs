@@ -3,12 +3,14 @@
 #[cfg(feature = "kubernetes")]
 mod api;
 mod api_key;
+mod backup;
 mod check;
 #[cfg(feature = "kubernetes")]
 mod cleanup;
 mod config;
 mod doctor;
 mod explain;
+mod export;
 mod import;
 #[cfg(feature = "kubernetes")]
 mod install;
@@ -69,6 +71,12 @@ enum Command {
     List(records::ListArgs),
     /// Have a running server forget its cached answers
     Flush(records::FlushArgs),
+    /// Save all that a running server has stored, keys included, in a file
+    Backup(backup::BackupArgs),
+    /// Make a running server's stored data that of a backup
+    Restore(backup::RestoreArgs),
+    /// Print a zone as it is served, as a master file
+    Export(export::Args),
     /// Show a name's answer, the rule and object behind it, and the claims that lost
     Explain(explain::Args),
     /// Block until a server gives an answer
@@ -181,6 +189,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Unset(args) => records::unset(&args)?,
         Command::List(args) => records::list(&args)?,
         Command::Flush(args) => records::flush(&args)?,
+        Command::Backup(args) => backup::backup(&args)?,
+        Command::Restore(args) => backup::restore(&args)?,
+        Command::Export(args) => export::run(&args)?,
         Command::Explain(args) => explain::run(&args)?,
         Command::Wait(args) => wait::run(&args)?,
         Command::Page(args) => page::run(&args)?,

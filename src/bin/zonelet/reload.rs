@@ -66,7 +66,7 @@ impl Settings {
             let namespace = self.flags.records_namespace.as_ref();
             super::kubeconfig::add_sources(&config.kubernetes, namespace, builder).await?
         };
-        let written = config.written(&self.places, in_cluster)?;
+        let written = config.served_records(&self.places, in_cluster).await?;
         if let Some(mut http) = config.http() {
             http.routes = written.as_ref().map_or_else(turned_off, WrittenRecords::powerdns_api);
             builder = builder.http(http);

@@ -1,5 +1,6 @@
 //! Asks a running server's HTTP API.
 
+use std::io::Read;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -79,6 +80,17 @@ impl Remote {
 
     pub fn patch(&self, path: &str, body: &Value) -> anyhow::Result<()> {
         self.checked(self.prepared(self.agent.patch(self.url(path))).send_json(body)).map(drop)
+    }
+
+    /// A reply's body, as it comes.
+    pub fn download(&self, path: &str) -> anyhow::Result<impl Read + use<>> {
+        Ok(self.checked(self.prepared(self.agent.get(self.url(path))).call())?.into_reader())
+    }
+
+    /// The same, for a request whose body is sent as it is read.
+    pub fn upload(&self, path: &str, body: &mut dyn Read) -> anyhow::Result<impl Read + use<>> {
+        let request = self.prepared(self.agent.post(self.url(path)));
+        Ok(self.checked(request.send(ureq::SendBody::from_reader(body)))?.into_reader())
     }
 
     fn url(&self, path: &str) -> String {

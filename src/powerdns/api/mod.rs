@@ -1,6 +1,7 @@
 //! PowerDNS's HTTP API. Status codes and shapes are PowerDNS's, quirks included, since its
 //! clients depend on them.
 
+mod backup;
 mod body;
 mod checks;
 mod cryptokeys;
@@ -62,6 +63,7 @@ pub struct Backend {
     followers: Arc<Followers>,
     context: Context,
     started: Instant,
+    backups: Arc<tokio::sync::Semaphore>,
 }
 
 impl Backend {
@@ -76,6 +78,7 @@ impl Backend {
             followers: followers.clone(),
             context: Context::behind(&service.feed).clone(),
             started: Instant::now(),
+            backups: tokio::sync::Semaphore::new(backup::AT_ONCE as usize).into(),
         }
     }
 }
@@ -112,6 +115,8 @@ struct Call {
     parameters: HashMap<String, String>,
     segments: HashMap<String, String>,
     body: Bytes,
+    /// In its place, for a route that reads it as it comes.
+    upload: Arc<std::sync::Mutex<Option<Body>>>,
     accepts_json: bool,
 }
 
@@ -154,14 +159,18 @@ async fn respond(backend: Arc<Backend>, routes: Router, request: Request) -> Res
         if method != Method::OPTIONS {
             check_key(&service, &head).await?;
             let parameters = Query::try_from_uri(&head.uri).map(|it| it.0).unwrap_or_default();
-            let (body, service, segments) =
-                (read_body(body).await?, service.clone(), HashMap::new());
+            let (body, upload) = match head.uri.path() {
+                backup::RESTORE => (Bytes::new(), Some(body)),
+                _ => (read_body(body).await?, None),
+            };
+            let (service, segments) = (service.clone(), HashMap::new());
             head.extensions.insert(Call {
                 service,
                 backend,
                 parameters,
                 segments,
                 body,
+                upload: Arc::new(upload.into()),
                 accepts_json,
             });
         }

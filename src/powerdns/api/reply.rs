@@ -19,6 +19,8 @@ pub enum Reply {
     /// JSON that is already written out.
     Document(StatusCode, String),
     Text(String),
+    /// Lines of JSON.
+    Stream(axum::body::Body),
     NoContent,
     /// To a PATCH, with the serials before and after it.
     Patched([u32; 2]),
@@ -34,6 +36,9 @@ impl IntoResponse for Reply {
                 (status, [(header::CONTENT_TYPE, "application/json")], text).into_response()
             }
             Self::Text(text) => text.into_response(),
+            Self::Stream(body) => {
+                ([(header::CONTENT_TYPE, "application/jsonl")], body).into_response()
+            }
             Self::NoContent => StatusCode::NO_CONTENT.into_response(),
             Self::Patched([old, new]) => {
                 let serials = [("x-pdns-old-serial", old), ("x-pdns-new-serial", new)];

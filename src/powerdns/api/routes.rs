@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::reply::{Failure, Reply};
 use super::{
-    Call, SERVER, cryptokeys, extensions, metadata, search, server, statistics, tsig_keys,
+    Call, SERVER, backup, cryptokeys, extensions, metadata, search, server, statistics, tsig_keys,
     unsupported, zone_view, zones,
 };
 
@@ -33,6 +33,8 @@ const AT_TOP: Routes = routes![
     GET "/api/v1" => |_| Ok(Reply::Json(server::versions())),
     GET "/api/v1/servers" => |_| Ok(Reply::Json(json!([server::summary()]))),
     GET "/api/zonelet/records" => |call| extensions::list_records(call).await,
+    GET "/api/zonelet/backup" => |call| backup::backup(call).await,
+    POST "/api/zonelet/restore" => |call| backup::restore(call).await,
     GET "/api/zonelet/faults" => |call| extensions::list_faults(call),
     POST "/api/zonelet/faults" => |call| extensions::add_fault(call),
     DELETE "/api/zonelet/faults" => |call| extensions::clear_faults(call),

@@ -15,6 +15,7 @@ use crate::dns::record_type::RecordType;
 use crate::sources::written::{Service, writable_file};
 use crate::storage::model::{Origin, Record, RecordSet, WrittenZone};
 use crate::storage::{Scope, edit, metadata};
+use crate::zonefile::export;
 
 /// What was written in a zone that exists, and why it does.
 pub type Found = (Arc<WrittenZone>, Origin);
@@ -143,19 +144,30 @@ fn rrset(name: &Name, set: &RecordSet) -> String {
         .to_string()
 }
 
+/// A zone that the API made is exported as PowerDNS does it, unless `served` is asked for. Of any
+/// other the written records alone would make no zone.
 pub async fn export(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let ((zone, _), service) = (find(call, &apex).await?, call.service.clone());
-    let write = move || {
-        let zone = shown(&service, zone);
-        let records = zone.all_sets().flat_map(|(name, set)| {
-            let RecordSet { rtype, ttl, records, .. } = set;
-            records
-                .into_iter()
-                .filter(|record| !record.disabled)
-                .map(move |record| format!("{name}\t{ttl}\tIN\t{rtype}\t{}\n", record.content))
-        });
-        records.collect::<String>()
+    let ((written, origin), tasks) = (find(call, &apex).await?, call.service.feed.tasks());
+    let is_own = matches!(origin, Origin::Api | Origin::Secondary);
+    let text = if is_own && call.parameter("served") != Some("true") {
+        tasks.blocking(move || as_written(&written)).await
+    } else {
+        let snapshot = call.service.feed.served();
+        let zone = snapshot.zone(apex.wire()).filter(|zone| zone.soa().is_some()).cloned();
+        let zone = zone.ok_or_else(|| format!("{apex} has no SOA, and so is not served"))?;
+        if let Some(source) = snapshot.unread_sources(apex.wire()).next() {
+            let why = format!("{apex} may lack records, as {source} has not been read");
+            return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        }
+        tasks.blocking(move || export::export(&snapshot, &zone)).await
     };
-    let text = call.service.feed.tasks().blocking(write).await;
     Ok(if call.accepts_json { Reply::Json(json!({ "zone": text })) } else { Reply::Text(text) })
+}
+
+fn as_written(zone: &WrittenZone) -> String {
+    let records = zone.all_sets().flat_map(|(name, RecordSet { rtype, ttl, records, .. })| {
+        let enabled = records.into_iter().filter(|record| !record.disabled);
+        enabled.map(move |record| format!("{name}\t{ttl}\tIN\t{rtype}\t{}\n", record.content))
+    });
+    records.collect()
 }

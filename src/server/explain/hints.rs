@@ -23,6 +23,12 @@ pub(super) fn unread_zone_files(sources: &[SourceStatus], snapshot: &Snapshot) -
     unread.take(MAX_ALIKE).map(|(_, error)| error.to_string()).collect()
 }
 
+/// The places that hold stored records which are not served.
+pub(super) fn stored_elsewhere(sources: &[SourceStatus]) -> impl Iterator<Item = String> {
+    let own = sources.iter().filter(|source| source.name == SourceStatus::ELSEWHERE);
+    own.flat_map(|source| &source.problems).take(MAX_ALIKE).map(|(_, it)| it.to_string())
+}
+
 /// Why the answer that a claim gives may be out of date.
 pub(super) fn stale(sources: &[SourceStatus], used: &Decision) -> Option<String> {
     let Decision { owner, location, .. } = used;

@@ -105,6 +105,7 @@ fn step(
         None => hints.extend(unread_files.into_iter().chain(hints::typos(snapshot, name))),
     }
     hints.extend(used.iter().find_map(|decision| hints::stale(&health, decision)));
+    hints.extend(hints::stored_elsewhere(&health).filter(|_| used.is_empty()));
     hints.extend(cached);
 
     // Overrides lie in no zone.

@@ -28,6 +28,7 @@ use crate::sources::files::config_files::ConfigSource;
 use crate::sources::secondary::{self, Followers};
 use crate::sources::written::metrics::Metrics;
 use crate::sources::written::{Service, first_keys, warnings};
+use crate::storage::elsewhere::{self, Elsewhere};
 use crate::storage::{Place, Storage};
 use crate::text::problem::Problem;
 use crate::text::values::{Address, Network};
@@ -43,6 +44,7 @@ const MAX_PRIVILEGED: usize = 128;
 pub struct WrittenRecords {
     config: AccessConfig,
     place: Place,
+    elsewhere: Vec<Elsewhere>,
     parts: Option<Parts>,
     /// Set while the server runs. The API's router may outlive that.
     #[cfg(feature = "powerdns")]
@@ -81,11 +83,19 @@ impl WrittenRecords {
         Self {
             config,
             place,
+            elsewhere: Vec::new(),
             parts: None,
             #[cfg(feature = "powerdns")]
             api: Arc::default(),
             key_files: None,
         }
+    }
+
+    /// Warns of records in these places that its own lacks.
+    #[doc(hidden)]
+    pub fn look_in(mut self, elsewhere: Vec<Elsewhere>) -> Self {
+        self.elsewhere = elsewhere;
+        self
     }
 
     /// The key that clients of the PowerDNS API must send.
@@ -190,7 +200,7 @@ impl Source for WrittenRecords {
         let keys = Keyring::load(&self.config);
         let mut found =
             keys.map_or_else(|error| vec![error], |it| it.check_references(&self.config));
-        if let Place::Folder(folder, _) = &self.place {
+        if let Some(folder) = self.place.folder() {
             found.extend(crate::storage::inspect(folder, feed).err());
         }
         found
@@ -241,6 +251,8 @@ impl Source for WrittenRecords {
             self.parts.as_ref().ok_or("not started")?;
         service.storage.follow(feed);
         feed.spawn(warnings::of_strays(service.clone()));
+        let (places, own) = (self.elsewhere.clone(), service.clone());
+        feed.spawn(async move { elsewhere::report(&places, &own.storage, &own.feed).await });
         if !service.config.sign.is_empty() {
             feed.spawn(first_keys::keep(service.clone(), feed.health.register(first_keys::NAME)));
         }

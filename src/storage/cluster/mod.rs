@@ -160,6 +160,13 @@ impl Objects {
         self.feed.health.register(ObjectKind::ConfigMap.source_name()).set_unread_zones(zones);
     }
 
+    /// The layers that are here already, by the name of their head.
+    pub async fn layers(&self) -> (&Connection, BTreeMap<String, Stack>) {
+        let known = self.known.lock().await;
+        let stacks = known.iter().map(|((_, name), seen)| (name.clone(), seen.stack.clone()));
+        (&self.connection, stacks.collect())
+    }
+
     pub fn has_listed_keys(&self) -> bool {
         self.has_listed_keys.load(Acquire)
     }

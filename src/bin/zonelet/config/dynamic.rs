@@ -5,14 +5,20 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use serde::Deserialize;
+#[cfg(feature = "kubernetes")]
+use zonelet::support::namespace;
 use zonelet::support::{
-    AccessConfig, ApiKey, Local, Name, Place, Problem, Secondary, key_from_variable, warn_of_no_key,
+    AccessConfig, ApiKey, Elsewhere, Local, Name, Place, Secondary, has_records, key_from_variable,
 };
 use zonelet::{KeyRule, WrittenRecords};
 
 use super::file::beside_config;
 use super::{Address, Config, Network};
 use crate::user_files;
+
+/// A server without keys waits no longer to learn whether its cluster has records.
+#[cfg(feature = "kubernetes")]
+const LOOK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 #[derive(Debug, Clone, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -88,34 +94,69 @@ impl Config {
         }
     }
 
-    /// The source of written records, if anything may be written or transferred. `in_cluster` is
-    /// the place that a watched cluster offers.
+    /// The source of written records for `serve`. `in_cluster` is the place that a watched cluster
+    /// offers.
+    pub async fn served_records(
+        &self,
+        places: &Places,
+        in_cluster: Option<Place>,
+    ) -> anyhow::Result<Option<WrittenRecords>> {
+        let Section { data_dir, ephemeral, .. } = &self.dynamic;
+        let Some(in_cluster) = in_cluster.filter(|_| data_dir.is_none() && !ephemeral) else {
+            return self.written(places, None);
+        };
+        let (access, folder) = (self.access(), state_folder().filter(|it| has_records(it)));
+        let (is_used, namespaces) = self.look_at(&in_cluster).await;
+        let elsewhere = Vec::from_iter(folder.map(Elsewhere::Folder).into_iter().chain(namespaces));
+        if !is_used && elsewhere.is_empty() && !access.names_secondaries() {
+            return Ok(None);
+        }
+        let place = if is_used { in_cluster } else { Place::Memory(places.memory.clone()) };
+        Ok(Some(WrittenRecords::new(access, place).look_in(elsewhere)))
+    }
+
+    /// Whether records are served from a cluster, and where in it some may have been left. Without
+    /// a key they are if there are any, so that no other server needs the rights for that.
+    async fn look_at(&self, in_cluster: &Place) -> (bool, Option<Elsewhere>) {
+        match in_cluster {
+            #[cfg(feature = "kubernetes")]
+            Place::Cluster(connection) if self.access().stores_records() => {
+                // Only a kubeconfig's namespace changes by accident.
+                let others = Elsewhere::OtherNamespaces(connection.clone());
+                (true, Some(others).filter(|_| !self.environment().is_pod))
+            }
+            #[cfg(feature = "kubernetes")]
+            Place::Cluster(connection) => {
+                match namespace::has_zones(connection, LOOK_PATIENCE).await {
+                    Ok(has_zones) => (has_zones, None),
+                    Err(_) => (false, Some(Elsewhere::Unanswered(connection.clone()))),
+                }
+            }
+            _ => (true, None),
+        }
+    }
+
+    /// The source of written records, if any are stored, or anything may be written or transferred.
     pub fn written(
         &self,
         places: &Places,
         in_cluster: Option<Place>,
     ) -> anyhow::Result<Option<WrittenRecords>> {
-        let (access, folder) = (self.access(), |path| Place::Folder(path, places.folder.clone()));
-        let place = match (&self.dynamic.data_dir, in_cluster) {
-            _ if !access.stores_records() && !access.names_secondaries() => return Ok(None),
-            _ if !access.stores_records() || self.dynamic.ephemeral => {
-                Place::Memory(places.memory.clone())
+        let (access, memory) = (self.access(), Place::Memory(places.memory.clone()));
+        let Section { data_dir, ephemeral, .. } = &self.dynamic;
+        let folder = data_dir.clone().or_else(|| state_folder().filter(|_| in_cluster.is_none()));
+        let place = match (folder.filter(|_| !ephemeral), access.stores_records()) {
+            (Some(path), true) => Place::Folder(path, places.folder.clone()),
+            (Some(path), false) if has_records(&path) => {
+                Place::FoundFolder(path, places.folder.clone())
             }
-            (Some(path), _) => folder(path.clone()),
-            (None, Some(place)) => place,
-            (None, None) => folder(
-                state_folder().context("there is no home folder; name a folder with --data-dir")?,
-            ),
+            (None, true) if !ephemeral => {
+                in_cluster.context("there is no home folder; name a folder with --data-dir")?
+            }
+            (_, stores) if stores || access.names_secondaries() => memory,
+            _ => return Ok(None),
         };
         Ok(Some(WrittenRecords::new(access, place)))
-    }
-
-    /// Says so if there are stored records, but no key without which they are not served.
-    pub(super) fn unserved_records(&self) -> Option<Problem> {
-        let default = || state_folder().filter(|_| !self.watches_cluster());
-        let folder = self.dynamic.data_dir.clone().or_else(default)?;
-        warn_of_no_key(&folder)
-            .filter(|_| !self.access().stores_records() && !self.dynamic.ephemeral)
     }
 }
 

@@ -292,7 +292,6 @@ impl Config {
         texts
             .chain(flags::misspelt_variables())
             .map(|text| Problem::new(Severity::Warning, Subject::Settings, text))
-            .chain(self.unserved_records())
             .collect()
     }
 
