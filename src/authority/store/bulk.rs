@@ -1,7 +1,7 @@
 //! A short way into the zones for the many names of a large stored zone that need no merging, as
 //! nothing else bears on them. Their nodes are served just as they are stored.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::ledger::StoredZone;
 use super::node::{Node, Set};
@@ -41,7 +41,7 @@ impl Writer {
         runs.into_iter().for_each(|run| self.place(run));
     }
 
-    /// The names that need no merging. The others go to `others`.
+    /// Those of one or more names that need no merging. The others go to `others`.
     fn sort_out<'a>(
         &self,
         apex: &Name,
@@ -58,11 +58,13 @@ impl Writer {
                     false => old.is_none() && self.ledger.stored(&zone.apex, name).next().is_none(),
                 }
         };
+        let span = &names[0]..=&names[names.len() - 1];
+        let cuts = self.cuts.range::<Name, _>(span.clone());
+        let involved = HashSet::from_iter(self.ledger.accounted(span).chain(cuts));
         let is_alone = |name: &Name| {
             name != apex
                 && !name.is_wildcard()
-                && !self.cuts.contains(name)
-                && self.ledger.on(name).next().is_none()
+                && !involved.contains(name)
                 && self.hosts.on(name).next().is_none()
                 && zones.iter().all(|zone| is_alone_in(zone, name))
         };
@@ -83,21 +85,14 @@ impl Writer {
     }
 
     fn place(&mut self, (apex, nodes): Run<'_>) {
-        let Some(zone) = self.draft.zone(apex.wire()) else { return };
-        let (mut new_children, mut has_changed) = (HashMap::<_, u32>::default(), false);
-        for (name, node) in &nodes {
-            let old = zone.entry(name.wire()).map(|entry| entry.node);
-            has_changed |= old != Some(*node);
-            let parent = name::parent(name.wire()).filter(|it| it.len() > apex.wire().len());
-            if let Some(parent) = parent.filter(|_| old.is_none()) {
+        self.note_stored_names(nodes.iter().map(|(name, _)| *name));
+        let Some(new_names) = self.draft.set_plain_nodes(&apex, &nodes) else { return };
+        let mut new_children = HashMap::<_, u32>::default();
+        for parent in new_names.iter().filter_map(|name| name::parent(name.wire())) {
+            if parent.len() > apex.wire().len() {
                 *new_children.entry(parent).or_default() += 1;
             }
         }
-        self.note_stored_names(nodes.iter().map(|(name, _)| *name));
-        if !has_changed {
-            return;
-        }
-        self.draft.set_plain_nodes(&apex, &nodes);
         for (parent, all) in new_children {
             let added = Children { blocking: all, all };
             self.recount_children(&apex, &Name::from_wire(parent), Children::default(), added);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::net::SocketAddr;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -119,6 +120,11 @@ impl Ledger {
     pub fn accounted_within(&self, top: &Name) -> impl Iterator<Item = &Name> {
         let from = self.by_name.range::<Name, _>(top..).map(|(name, _)| name);
         from.take_while(|name| name.is_within(top))
+    }
+
+    /// The names in a range that accounts claim.
+    pub fn accounted(&self, range: RangeInclusive<&Name>) -> impl Iterator<Item = &Name> {
+        self.by_name.range::<Name, _>(range).map(|(name, _)| name)
     }
 
     /// The names at and below `top` that stored zones hold.

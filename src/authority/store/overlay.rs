@@ -115,9 +115,10 @@ impl Overlay {
         self.names -= usize::from(was_there);
     }
 
-    /// Sets the nodes of distinct names, which keep their children. Each bucket is written once.
-    pub fn set_nodes<'a>(&mut self, nodes: impl Iterator<Item = (&'a [u8], Node<'a>)> + Clone) {
-        self.names += nodes.clone().filter(|(name, _)| self.get(name).is_none()).count();
+    /// Sets the nodes of distinct names, of which `new` are not there yet. The others keep their
+    /// children. Each bucket is written once.
+    pub fn set_nodes<'a>(&mut self, nodes: impl Iterator<Item = (&'a [u8], Node<'a>)>, new: usize) {
+        self.names += new;
         while self.names > self.buckets * LOAD {
             self.grow();
         }
@@ -125,7 +126,8 @@ impl Overlay {
             Vec::from_iter(nodes.map(|(name, node)| (self.position(name), name, node)));
         placed.sort_unstable_by_key(|(at, ..)| *at);
         for group in placed.chunk_by(|one, next| one.0 == next.0) {
-            let old = || entries(self.bucket(group[0].0));
+            let bucket = self.bucket(group[0].0);
+            let old = || entries(bucket);
             let kept = old().filter(|(name, _)| group.iter().all(|new| new.1 != *name));
             let new = group.iter().map(|&(_, name, node)| {
                 let children = old().find(|it| it.0 == name).map(|it| it.1.children);

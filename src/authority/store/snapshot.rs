@@ -93,11 +93,14 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn set_plain_nodes(&mut self, apex: &Name, nodes: &[(&Name, super::Node<'_>)]) {
-        if let Some(zone) = self.zones.get_mut(apex).map(Arc::make_mut) {
-            zone.set_plain_nodes(nodes);
-            self.has_large_zone |= zone.is_large();
-        }
+    /// See [`Zone::set_plain_nodes`].
+    pub(super) fn set_plain_nodes<'a>(
+        &mut self,
+        apex: &Name,
+        nodes: &[(&'a Name, super::Node<'_>)],
+    ) -> Option<Vec<&'a Name>> {
+        let zone = Arc::make_mut(self.zones.get_mut(apex)?);
+        zone.set_plain_nodes(nodes).inspect(|_| self.has_large_zone |= zone.is_large())
     }
 
     pub(super) fn insert(&mut self, zone: Zone) {

@@ -253,17 +253,28 @@ impl Zone {
         }
     }
 
-    /// Sets the nodes of many names below the apex. None has, or had, an NSEC or NSEC3.
-    pub(super) fn set_plain_nodes(&mut self, nodes: &[(&Name, Node<'_>)]) {
-        let mut counts = self.counts;
+    /// Sets the nodes of many names below the apex. None has, or had, an NSEC or NSEC3. Returns
+    /// those that are new, unless nothing has changed.
+    pub(super) fn set_plain_nodes<'a>(
+        &mut self,
+        nodes: &[(&'a Name, Node<'_>)],
+    ) -> Option<Vec<&'a Name>> {
+        let (mut counts, mut new_names, mut has_changed) = (self.counts, Vec::new(), false);
         for &(name, node) in nodes {
-            if let Some(old) = self.entry(name.wire()) {
-                self.count(name, old.node, -1, &mut counts);
+            match self.entry(name.wire()) {
+                Some(old) if old.node == node => continue,
+                Some(old) => self.count(name, old.node, -1, &mut counts),
+                None => new_names.push(name),
             }
             self.count(name, node, 1, &mut counts);
+            has_changed = true;
         }
-        self.counts = counts;
-        self.overlay.set_nodes(nodes.iter().map(|(name, node)| (name.wire(), *node)));
+        has_changed.then(|| {
+            let nodes = nodes.iter().map(|(name, node)| (name.wire(), *node));
+            self.counts = counts;
+            self.overlay.set_nodes(nodes, new_names.len());
+            new_names
+        })
     }
 
     fn count(&self, name: &Name, node: Node<'_>, sign: isize, counts: &mut Counts) {
