@@ -11,7 +11,7 @@ use super::backup::Backup;
 use super::layers::{self, Head, Stack};
 use super::model::{Written, WrittenZone};
 use super::{StorageError, format};
-use crate::cluster::api::{FORBIDDEN, Failure, TIMEOUT, within};
+use crate::cluster::api::{FORBIDDEN, Failure, TIMEOUT, await_start, within};
 use crate::cluster::connection::Connection;
 use crate::invalid::Invalid;
 use crate::tasks::Tasks;
@@ -26,7 +26,14 @@ fn heads() -> ListParams {
 /// Whether the connection's namespace has any zone. One that may not be read has none.
 pub async fn has_zones(connection: &Connection, patience: Duration) -> Result<bool, Failure> {
     let api = Api::<ConfigMap>::namespaced(connection.client.clone(), &connection.namespace);
-    match within(patience, api.list_metadata(&heads().limit(1))).await {
+    let params = heads().limit(1);
+    let mut listed = within(patience, api.list_metadata(&params)).await;
+    if listed.as_ref().is_err_and(|failure| failure.code == FORBIDDEN) {
+        let started = tokio::time::timeout(patience, await_start(&connection.client)).await;
+        started.map_err(|_| Failure::late(patience))?;
+        listed = within(patience, api.list_metadata(&params)).await;
+    }
+    match listed {
         Err(failure) if failure.code == FORBIDDEN => Ok(false),
         listed => Ok(!listed?.items.is_empty()),
     }

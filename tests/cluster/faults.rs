@@ -234,6 +234,8 @@ impl Mock {
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         let mut command = Zonelet::command();
         command.args("--kubernetes --context mock --source ingress --write off".split(' '));
+        // Without a look for stored records, each request is that of the one watch.
+        command.arg("--ephemeral");
         let server = Zonelet::spawn(command.env("KUBECONFIG", kubeconfig.path()));
         Self { listener, server, _kubeconfig: kubeconfig }
     }
