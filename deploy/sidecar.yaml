@@ -19,6 +19,8 @@ metadata:
   name: zonelet:sidecar-example:app
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services, namespaces], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -87,6 +89,7 @@ spec:
         - --kubernetes
         - --write=off
         - --source=ingress
+        - --cluster-domain=cluster.local
         - --config=/etc/zonelet/zonelet.toml
       volumeMounts:
         - {name: config, mountPath: /etc/zonelet, readOnly: true}

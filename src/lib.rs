@@ -112,7 +112,7 @@ pub mod report {
 #[cfg(feature = "kubernetes")]
 pub mod kubernetes {
     pub use crate::sources::kubernetes::{
-        Class, Config, IpMode, Label, Selector, SourceKind, StandIn,
+        Class, Config, Domain, IpMode, Label, Selector, SourceKind, StandIn,
     };
 }
 

@@ -21,6 +21,8 @@ pub enum Setting {
     AllowUpdate,
     #[strum(props(item = "WrittenRecords::api_key_file"))]
     ApiKeyFile,
+    #[strum(props(item = "Config::cluster_domain"))]
+    ClusterDomain,
     #[strum(props(item = "WrittenRecords::in_folder"))]
     DataDir,
     #[strum(props(item = "Config::dnsrecord_classes"))]
@@ -41,6 +43,8 @@ pub enum Setting {
     LoadBalancerSelector,
     #[strum(props(item = "Manifests::new"))]
     Manifests,
+    #[strum(props(item = "Config::namespaces"))]
+    Namespace,
     #[strum(props(item = "Builder::prefer_status"))]
     Prefer,
     #[strum(props(item = "Http::recent_queries"))]

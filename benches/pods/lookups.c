@@ -1,5 +1,7 @@
 // Runs in a pod, and asks the C library as any program there would.
-//   lookups time NAME    prints the median microseconds of getaddrinfo
+//   lookups show NAME    prints NAME's addresses
+//   lookups time NAME    prints the nanoseconds of each of 501 calls of getaddrinfo
+//   lookups load NAME    looks NAME up until it is ended
 //   lookups await NAME   prints the Unix time, in nanoseconds, at which NAME first resolves
 #include <netdb.h>
 #include <stdio.h>
@@ -23,13 +25,20 @@ static int resolves(const char *name) {
   return 1;
 }
 
-static int ascending(const void *a, const void *b) {
-  long long first = *(const long long *)a, second = *(const long long *)b;
-  return (first > second) - (first < second);
+static int show(const char *name) {
+  struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
+  if (getaddrinfo(name, NULL, &hints, &found) != 0) return 1;
+  for (char text[64]; found; found = found->ai_next) {
+    if (getnameinfo(found->ai_addr, found->ai_addrlen, text, sizeof text, NULL, 0, NI_NUMERICHOST)) return 1;
+    puts(text);
+  }
+  return 0;
 }
 
 int main(int count, char **arguments) {
   if (count != 3) return 2;
+  if (strcmp(arguments[1], "show") == 0) return show(arguments[2]);
+  while (strcmp(arguments[1], "load") == 0) resolves(arguments[2]);
   if (strcmp(arguments[1], "await") == 0) {
     for (int tries = 0; !resolves(arguments[2]); tries++) {
       if (tries == AWAIT_TRIES) return 1;
@@ -44,7 +53,6 @@ int main(int count, char **arguments) {
     if (!resolves(arguments[2])) return 1;
     samples[index] = now() - began;
   }
-  qsort(samples, SAMPLES, sizeof *samples, ascending);
-  printf("%lld\n", samples[SAMPLES / 2] / 1000);
+  for (int index = 0; index < SAMPLES; index++) printf("%lld\n", samples[index]);
   return 0;
 }

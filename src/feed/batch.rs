@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::authority::signing::Keys;
 use crate::authority::store::{
-    Claims, Flaw, Hosts, Owner, SerialPolicy, StoredZone, Table, Writer,
+    Claims, Flaw, Hosts, Owner, SerialPolicy, ServiceTable, StoredZone, Table, Writer,
 };
 use crate::dns::name::Name;
 
@@ -64,6 +64,19 @@ impl<'a> Batch<'a> {
         changed: impl Iterator<Item = &'n Name>,
     ) {
         self.writer.set_stored_zone(apex, owner.fed_by(self.source), zone, changed);
+    }
+
+    /// Returns false if another source has one. Only the one that has it may use the next two.
+    pub fn set_cluster_domain(&mut self, apex: &Name) -> bool {
+        self.writer.set_cluster_domain(self.source, apex)
+    }
+
+    pub fn set_namespace(&mut self, name: &str, exists: bool) {
+        self.writer.set_namespace(name, exists);
+    }
+
+    pub fn set_service(&mut self, service: &Name, table: Option<ServiceTable>) {
+        self.writer.set_service(service, table);
     }
 
     pub fn set_serial_policy(&mut self, apex: &Name, policy: SerialPolicy) {

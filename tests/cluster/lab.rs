@@ -297,6 +297,16 @@ pub fn service(name: &str, kind: &str, port: u16) -> Value {
     }
 }
 
+/// An EndpointSlice whose endpoints' addresses say its family.
+pub fn slice(name: &str, service: &str, endpoints: Value) -> Value {
+    let is_ipv6 = endpoints[0]["addresses"][0].as_str().is_some_and(|it| it.contains(':'));
+    json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+        "metadata": {"name": name, "labels": {"kubernetes.io/service-name": service}},
+        "addressType": if is_ipv6 { "IPv6" } else { "IPv4" }, "endpoints": endpoints,
+    })
+}
+
 pub fn record(name: &str, host: &str, rtype: &str, values: &[&str]) -> Value {
     let spec = json!({
         "type": "powerdns", "name": host, "recordType": rtype, "values": values,

@@ -1,6 +1,7 @@
 //! The binary against a real API server, and against manifests.
 #![cfg(all(feature = "cli", feature = "kubernetes"))]
 
+mod cluster_domain;
 mod commands;
 mod controllers;
 mod corefile;

@@ -102,7 +102,7 @@ impl Cluster {
              --token-auth-file=tokens.csv --authorization-mode=RBAC \
              --disable-admission-plugins=ServiceAccount --service-account-key-file=sa.key \
              --service-account-signing-key-file=sa.key --service-account-issuer=https://127.0.0.1 \
-             --service-cluster-ip-range=10.96.0.0/16 --audit-policy-file=audit.yaml \
+             --service-cluster-ip-range=10.96.0.0/16,fd00:96::/112 --audit-policy-file=audit.yaml \
              --audit-log-path=audit.log"
         );
         let mut daemon = self.spawn(&self.api_server_program, &flags);

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use super::dnssec::{Dnssec, Lack};
 use super::output::{Output, Record};
 use super::{Asker, Ending};
-use crate::authority::store::{Found, MAX_CHAIN, Outcome, Rule, Set, Snapshot};
+use crate::authority::store::{CLUSTER_TTL, Found, MAX_CHAIN, Outcome, Rule, Set, Snapshot};
 use crate::dns::dnssec::Rrset;
 use crate::dns::name::{self, NameBuf, redirected};
 use crate::dns::record_type::RecordType;
@@ -99,7 +99,18 @@ impl<O: Output> Chain<'_, '_, O> {
         }
         match outcome.found {
             _ if let Some(ending) = self.about_signing(name.wire(), outcome) => ending,
-            Found::Alias(_) | Found::Redirect(..) => self.follow_aliases(&name),
+            Found::Alias(_) | Found::Redirect(..) => self.follow_aliases(&[name.clone()]),
+            Found::NoName
+                if let Some(target) = self.snapshot.short_cut(name.wire(), self.rtype) =>
+            {
+                self.put_made(
+                    name.wire(),
+                    (RecordType::CNAME, CLUSTER_TTL),
+                    target.wire(),
+                    outcome,
+                )?;
+                self.follow_aliases(&[name.clone(), target])
+            }
             _ => self.conclude(name.wire(), outcome),
         }
     }
@@ -122,11 +133,12 @@ impl<O: Output> Chain<'_, '_, O> {
         })
     }
 
-    /// Kept apart so that the usual query does not pay for the list of visited names.
+    /// Goes on from the last of `path`. It is kept apart so that the usual query does not pay for the list of visited names.
     #[inline(never)]
-    fn follow_aliases(&mut self, first: &NameBuf) -> Result<Ending, Full> {
+    fn follow_aliases(&mut self, path: &[NameBuf]) -> Result<Ending, Full> {
         let mut visited = [const { Link { name: NameBuf::new(), dname_len: 0 } }; MAX_CHAIN + 1];
-        visited[0].name = first.clone();
+        visited.iter_mut().zip(path).for_each(|(link, name)| link.name = name.clone());
+        self.step = path.len() - 1;
         loop {
             let (link, earlier) = visited[..=self.step].split_last_mut().ok_or(Full)?;
             let name = link.name.wire();
@@ -179,7 +191,12 @@ impl<O: Output> Chain<'_, '_, O> {
     fn conclude(&mut self, name: &[u8], outcome: Outcome<'_>) -> Result<Ending, Full> {
         match outcome.found {
             Found::Records(set) | Found::Alias(set) | Found::Redirect(_, set) => {
-                self.put_signed(Answer, name, set, outcome)?;
+                match self.put_signed(Answer, name, set, outcome) {
+                    Err(Full) if outcome.rule == Rule::Cluster => {
+                        return Ok(self.put_part(name, set));
+                    }
+                    result => result?,
+                }
                 self.put_proofs()?;
                 self.add_addresses_of_targets(set);
             }
@@ -376,6 +393,20 @@ impl<O: Output> Chain<'_, '_, O> {
         let Some(dnssec) = &mut self.dnssec else { return Ok(()) };
         let signed = dnssec.sign(self.message, (section, set.ttl()), outcome, set.named(name));
         signed.inspect_err(|Full| self.message.rewind(mark))
+    }
+
+    /// Writes what fits, as CoreDNS does. musl before 1.2.4 has no TCP, and makes do with that.
+    #[cold]
+    fn put_part(&mut self, name: &[u8], set: Set<'_>) -> Ending {
+        for value in set.values() {
+            let mark = self.message.mark();
+            if self.put(Answer, name, set.rtype(), set.ttl(), value).is_err() {
+                self.message.rewind(mark);
+                break;
+            }
+        }
+        *self.message.flags() |= flag::TC;
+        Ending::Code(Rcode::NOERROR)
     }
 
     /// Writes all of the set or none of it.

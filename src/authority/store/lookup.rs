@@ -64,6 +64,8 @@ pub enum Rule<'a> {
     Asker,
     /// A delegation or DNAME at this name or ancestor.
     Cut(&'a [u8]),
+    /// The name is a Service's or a pod's, or the reverse name of one.
+    Cluster,
     /// Nothing covers the name.
     Missing,
 }
@@ -72,7 +74,11 @@ impl Snapshot {
     /// Looks up a lower-case name, without following aliases and without allocating. `None`
     /// means that it is outside every zone.
     pub fn lookup<'a>(&'a self, name: &'a [u8], rtype: RecordType) -> Option<Outcome<'a>> {
-        let Some(zone) = self.zone_of(name) else {
+        let zone = self.zone_of(name).map(|zone| &**zone);
+        if let Some(outcome) = self.cluster.as_ref().and_then(|it| it.lookup(zone, name, rtype)) {
+            return Some(outcome);
+        }
+        let Some(zone) = zone else {
             return overridden(self.overrides()?, name, rtype);
         };
         if rtype == RecordType::DS
@@ -244,7 +250,7 @@ fn within<'a>(zone: &'a Zone, name: &'a [u8], rtype: RecordType) -> (Found<'a>, 
 
 /// What a node answers, if it has the type or an address. Fallback addresses decide nothing yet.
 #[inline]
-fn decided_by(node: Node<'_>, rtype: RecordType) -> Option<Found<'_>> {
+pub(super) fn decided_by(node: Node<'_>, rtype: RecordType) -> Option<Found<'_>> {
     let mut decided = None;
     for set in node.sets().filter(|set| set.rank() != Rank::Fallback) {
         // One set is a full answer to ANY (RFC 8482 section 4.1).

@@ -6,6 +6,7 @@
 
 mod bulk;
 mod claim;
+mod cluster_domain;
 mod completeness;
 mod contenders;
 mod contents;
@@ -44,6 +45,7 @@ use arc_swap::ArcSwap;
 use foldhash::HashSet;
 
 pub use self::claim::{Claim, Claims, Loss, NoAddress, Note, Prohibition, Rank, Tie, Verdict};
+pub use self::cluster_domain::{CLUSTER_TTL, ServiceRecords, ServiceTable};
 pub use self::completeness::Lacking;
 pub use self::flatten::{Addresses, Question};
 pub use self::generated::generated_soa;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cluster_domain::ClusterDomain;
 use super::overlay::Entry;
 use super::zone::Zone;
 use super::{Reach, SharedMap};
@@ -23,6 +24,7 @@ pub struct Snapshot {
     has_large_zone: bool,
     /// Records for single names that no zone holds. Its apex is the root.
     pub(super) overrides: Option<Arc<Zone>>,
+    pub(super) cluster: Option<Arc<ClusterDomain>>,
     /// Whether forwarded answers rotate, as all zones then do.
     pub(super) rotates: bool,
     /// Each source, or part of one, that has never been read, and where it can claim.

@@ -53,7 +53,7 @@ pub struct Writer {
     /// The period in which all policies were last applied.
     edit_period: u32,
     touched_serials: Vec<Name>,
-    touched_zones: BTreeSet<Name>,
+    pub(super) touched_zones: BTreeSet<Name>,
     pub(super) touched_names: Vec<Name>,
     /// The claimed names that hide what lies below them.
     pub(super) cuts: BTreeSet<Name>,
@@ -265,7 +265,10 @@ impl Writer {
 
     fn generate(&mut self, apex: &Name, serial: u32) {
         self.serials.insert(apex.clone(), serial);
-        let claims = generated::claims(apex, serial, &self.settings.ns_addresses);
+        // In a cluster's domain, the server's name would be what each pod finds for `ns`.
+        let is_searched = self.draft.cluster.as_ref().is_some_and(|it| it.apex == *apex);
+        let addresses = if is_searched { &[] } else { &self.settings.ns_addresses[..] };
+        let claims = generated::claims(apex, serial, addresses);
         self.set(generated::owner(apex), claims);
     }
 

@@ -52,8 +52,10 @@ impl Cluster {
         {
             anyhow::bail!("two clusters are named {name:?}; leave one out, or rename its file");
         }
-        // The Service is the first cluster's, and the others cannot reach it.
-        clusters.iter_mut().skip(1).for_each(|cluster| cluster.config.coredns = None);
+        // The Service and the domain are the first cluster's.
+        for Self { config, .. } in clusters.iter_mut().skip(1) {
+            (config.coredns, config.cluster_domain) = (None, None);
+        }
         if let [only] = &mut clusters[..] {
             only.name = None;
         }

@@ -64,12 +64,21 @@ fn follow(
             step.reason =
                 "it is not answered here, so upstreams are asked whenever its TTL ends".into();
         }
+        let mut next = link.map(|(next, _)| next);
+        let is_first_try =
+            steps.is_empty() && outcome.is_some_and(|it| matches!(it.found, Found::NoName));
+        if let Some(target) = snapshot.short_cut(name.wire(), rtype).filter(|_| is_first_try) {
+            let target = next.insert(Name::from_wire(target.wire())).host();
+            step.reason =
+                format!("no Service has it, and a pod's search list would end at {target}");
+            (step.rule, step.hints) = ("short-cut".into(), Vec::new());
+        }
         is_flattened |= alias.is_some();
         steps.push(step);
 
         let is_new = |next: &Name| steps.iter().all(|step| step.name != next.to_string());
-        match link {
-            Some((next, _)) if is_new(&next) && steps.len() <= MAX_CHAIN => name = next,
+        match next {
+            Some(next) if is_new(&next) && steps.len() <= MAX_CHAIN => name = next,
             _ => return (steps, is_flattened),
         }
     }

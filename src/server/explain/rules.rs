@@ -63,6 +63,7 @@ pub(super) fn answered(outcome: Outcome<'_>, rtype: RecordType) -> (&'static str
             ("parent", "names that stand for addresses lie below it".into())
         }
         (Rule::Reverse, _) => ("reverse", "it is an address of a reverse network".into()),
+        (Rule::Cluster, _) => ("cluster", "it belongs to the cluster's Services and pods".into()),
         (Rule::Asker, _) => ("asker", "its TXT record is the address of whoever asks".into()),
         (Rule::Cut(at), Found::Redirect(..)) => {
             ("dname", format!("the DNAME at {} redirects it", host(at)))

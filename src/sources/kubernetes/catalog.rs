@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::claims;
 use super::config::Config;
 use super::index::Index;
 use super::kind::{Key, Kind};
@@ -11,8 +10,11 @@ use super::object::Object;
 use super::stand_ins::{Probes, StandIns};
 use super::verdicts::Verdicts;
 use super::warning::Warning;
+use super::{claims, cluster_domain};
 use crate::authority::store::{Claims, Decision, Owner, OwnerKind, Snapshot};
 use crate::feed::Feed;
+use crate::invalid::Invalid;
+use crate::setting::Setting;
 
 /// The objects of one kind in one namespace or all: what one watch delivers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +54,20 @@ impl Catalog {
         let verdicts = Verdicts::new(feed.clone());
         let stand_ins = StandIns::new(&config, &index, Probes::new());
         Self { config, feed: feed.clone(), index, stand_ins, verdicts, owner_kind, current }
+    }
+
+    /// Starts to serve the cluster's domain, if the config has one.
+    pub fn open_cluster_domain(&self) -> Result<(), Invalid> {
+        let Some(domain) = &self.config.cluster_domain else { return Ok(()) };
+        let setting = Setting::ClusterDomain;
+        if !self.config.namespaces.is_empty() {
+            let other = Setting::Namespace;
+            return Err(invalid!(
+                "{setting} would deny the Services of other namespaces; leave out {other}"
+            ));
+        }
+        let is_open = self.feed.change(|batch| batch.set_cluster_domain(&domain.0));
+        is_open.then_some(()).ok_or_else(|| invalid!("two sources have {setting}; give it to one"))
     }
 
     fn owner(&self, key: &Key) -> Owner {
@@ -128,6 +144,9 @@ impl Catalog {
                 match self.index.get(key).map(read) {
                     Some((claims, _)) => batch.set_claims(self.owner(key), claims),
                     None => batch.withdraw(self.owner(key)),
+                }
+                if let Some(domain) = &self.config.cluster_domain {
+                    cluster_domain::publish(key, &self.index, &domain.0, batch);
                 }
             }
         });

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use strum::{EnumString, VariantArray, VariantNames};
 
 use super::selector::Selector;
+use crate::dns::name::Name;
 use crate::invalid::Invalid;
 use crate::text::values::deserialize_from_text;
 
@@ -41,6 +42,9 @@ pub struct Config {
     pub load_balancer_selector: Selector,
     /// The `ipMode` of those addresses.
     pub load_balancer_ip_mode: IpMode,
+    /// Where Services and pods are served, by Kubernetes' DNS specification. It takes all namespaces,
+    /// and only one source of a server can have it.
+    pub cluster_domain: Option<Domain>,
     /// The ConfigMap in `kube-system` that gets a block for CoreDNS: the one with the Corefile, or
     /// one whose `*.server` keys the Corefile in `coredns` imports.
     pub coredns: Option<Label>,
@@ -64,6 +68,7 @@ impl Default for Config {
             load_balancer_addresses: Vec::new(),
             load_balancer_selector: Selector::default(),
             load_balancer_ip_mode: IpMode::Vip,
+            cluster_domain: None,
             coredns: None,
             service_address: None,
         }
@@ -235,6 +240,23 @@ impl FromStr for StandIn {
 }
 
 deserialize_from_text!(StandIn);
+
+/// The domain of a cluster, such as `cluster.local`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Domain(pub(crate) Name);
+
+impl FromStr for Domain {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let name = text.trim().parse().ok().filter(|it: &Name| it.host().split('.').all(is_label));
+        name.map(Self)
+            .ok_or_else(|| invalid!("{text:?} is not a domain; write one such as cluster.local"))
+    }
+}
+
+deserialize_from_text!(Domain);
 
 /// A namespace or provider type. It is safe in a URL, a log line and a command.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::config::{Config, SourceKind};
 use super::kind::{Key, Kind};
-use super::object::{Body, Node, Object, Port};
+use super::object::{Body, EndpointSlice, Node, Object, Port};
 
 /// Something that an object refers to, by which it can be found.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +70,20 @@ impl Index {
             Body::Node(node) => Some(node),
             _ => None,
         }
+    }
+
+    /// Manifests may have Services without their Namespace.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        let next = self.objects.range(Key::new(Kind::Service, name, "")..).next();
+        next.is_some_and(|(key, _)| key.kind == Kind::Service && *key.namespace == *name)
+            || self.objects.contains_key(&Key::new(Kind::Namespace, "", name))
+    }
+
+    pub fn slices_of(&self, service: &Key) -> impl Iterator<Item = &EndpointSlice> + use<'_> {
+        self.linked_to(Link::Object(service.clone())).filter_map(|object| match &object.body {
+            Body::EndpointSlice(slice) => Some(slice),
+            _ => None,
+        })
     }
 
     /// Whether an object needs the Nodes, or the Pods of this namespace or of any.

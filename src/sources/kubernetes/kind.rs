@@ -109,6 +109,7 @@ impl Kind {
     pub fn is_read(self, config: &Config) -> bool {
         let has_source = self.sources().iter().any(|source| config.sources.contains(source));
         match self {
+            _ if self.fills_cluster_domain(config) => true,
             Self::Service => {
                 has_source
                     || !config.load_balancer_addresses.is_empty()
@@ -120,6 +121,11 @@ impl Kind {
             Self::Namespace => has_source && config.namespaces.is_empty(),
             _ => has_source,
         }
+    }
+
+    pub fn fills_cluster_domain(self, config: &Config) -> bool {
+        config.cluster_domain.is_some()
+            && matches!(self, Self::Service | Self::EndpointSlice | Self::Namespace)
     }
 
     /// The `apiVersion` of objects in the newest version.

@@ -10,6 +10,7 @@ mod catalog;
 mod claims;
 #[cfg(feature = "cli")]
 pub mod cleanup;
+mod cluster_domain;
 pub mod config;
 pub mod control;
 pub mod corefile;
@@ -33,7 +34,7 @@ mod view;
 mod warning;
 mod watch;
 
-pub use self::config::{Class, Config, IpMode, Label, SourceKind, StandIn};
+pub use self::config::{Class, Config, Domain, IpMode, Label, SourceKind, StandIn};
 pub use self::manifests::Manifests;
 pub use self::selector::Selector;
 pub use self::source::Kubernetes;

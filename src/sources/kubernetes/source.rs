@@ -66,6 +66,7 @@ impl Source for Kubernetes {
 
     async fn start(&mut self, feed: &Feed) -> Result<(), SourceError> {
         let catalog = Catalog::new(self.config.clone(), feed, OwnerKind::Object);
+        catalog.open_cluster_domain()?;
         let controllers = Controllers::new(&self.connection, &self.config, feed);
         self.started = Some((Arc::new(Mutex::new(catalog)), controllers));
         Ok(())

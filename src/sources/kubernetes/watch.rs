@@ -83,6 +83,10 @@ impl Cache for Watcher {
         self.view.absent.await_arrival(self.watched.kind).await;
     }
 
+    fn is_needed(&self) -> bool {
+        self.watched.kind.fills_cluster_domain(&self.view.config)
+    }
+
     fn is_optional(&self) -> bool {
         self.view.cluster.is_some()
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use smart_default::SmartDefault;
 use zonelet::Manifests;
-use zonelet::kubernetes::{Class, Config, IpMode, Label, Selector, SourceKind, StandIn};
+use zonelet::kubernetes::{Class, Config, Domain, IpMode, Label, Selector, SourceKind, StandIn};
 
 use super::file::beside_config;
 use super::values::Choice;
@@ -90,6 +90,9 @@ pub struct Section {
     #[arg(long, value_name = "MODE", ignore_case = true)]
     #[default(Choice(Config::default().load_balancer_ip_mode))]
     load_balancer_ip_mode: Choice<IpMode>,
+    /// Serve Services and pods in this domain, as the cluster's DNS does
+    #[arg(long, value_name = "DOMAIN")]
+    cluster_domain: Option<Domain>,
     /// In a pod, the Service that leads to it; its address is then that of ns.<zone>
     #[arg(long, value_name = "NAME")]
     service: Option<Label>,
@@ -139,6 +142,7 @@ impl Section {
         config.load_balancer_addresses = this.load_balancer_addresses;
         config.load_balancer_selector = this.load_balancer_selector;
         config.load_balancer_ip_mode = this.load_balancer_ip_mode.0;
+        config.cluster_domain = this.cluster_domain;
         config.coredns = this.coredns;
         config.service_address = self.service_address();
         config
@@ -146,7 +150,9 @@ impl Section {
 
     /// The source for `--manifests`, if there are any.
     pub fn manifests(&self) -> Option<Manifests> {
-        let mut manifests = Manifests::new(&self.manifests).config(self.config());
+        let mut config = self.config();
+        config.cluster_domain.take_if(|_| self.enabled);
+        let mut manifests = Manifests::new(&self.manifests).config(config);
         manifests.is_beside_cluster = self.enabled;
         (!self.manifests.is_empty()).then_some(manifests)
     }
@@ -163,6 +169,10 @@ impl Section {
             (
                 misses_service,
                 "service/NAMESPACE/NAME gives no address unless --namespace lists its namespace",
+            ),
+            (
+                config.cluster_domain.is_some() && !is_read && self.manifests.is_empty(),
+                "--cluster-domain has no effect without --kubernetes",
             ),
             (has_contexts && !is_read, "--context has no effect without --kubernetes"),
             (has_extras && !is_read, "--extra-kubeconfig has no effect without --kubernetes"),

@@ -12,6 +12,7 @@ mod route;
 mod service;
 
 pub use self::dnsrecord::record_name;
+pub use self::hosts::parse_alias;
 pub use self::reading::MAX_RECORDS;
 use self::reading::Reading;
 use super::config::{Config, SourceKind};

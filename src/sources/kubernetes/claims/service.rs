@@ -9,10 +9,11 @@ use crate::authority::store::{Claim, Rank};
 use crate::dns::name::Name;
 use crate::dns::record_type::RecordType;
 use crate::setting::Setting;
-use crate::sources::kubernetes::index::{Index, Link};
+use crate::sources::kubernetes::index::Index;
 use crate::sources::kubernetes::kind::{Key, Kind};
 use crate::sources::kubernetes::object::{
-    Access, Annotation, Annotations, Body, EndpointsType, Node, Object, PodEndpoint, Service,
+    Access, Annotation, Annotations, Body, EndpointSlice, EndpointsType, Node, Object, PodEndpoint,
+    Service,
 };
 
 pub fn read(service: &Service, object: &Object, reading: &mut Reading<'_>) {
@@ -119,7 +120,7 @@ fn node_targets(service: &Service, object: &Object, reading: &mut Reading<'_>) -
         true => {
             let any_ready = endpoints(object, index).any(|endpoint| endpoint.ready);
             let serving = endpoints(object, index).filter(|endpoint| endpoint.ready || !any_ready);
-            serving.filter_map(|endpoint| index.node(endpoint.node.as_deref()?)).collect()
+            serving.filter_map(|endpoint| index.node(endpoint.node?)).collect()
         }
     };
     Targets::observed(Node::addresses(&nodes, access))
@@ -164,7 +165,7 @@ fn read_headless(
         endpoints(object, index).filter(|it| it.ready || service.publish_not_ready_addresses)
     {
         let addresses = addresses_of(endpoint, shown, &object.key, index);
-        for label in endpoint.hostname.as_deref().map(Some).into_iter().chain([None]) {
+        for label in endpoint.hostname.map(Some).into_iter().chain([None]) {
             pods.entry(label).or_default().extend(&addresses);
         }
     }
@@ -196,20 +197,20 @@ fn read_headless(
 }
 
 fn addresses_of(
-    endpoint: &PodEndpoint,
+    endpoint: PodEndpoint<'_>,
     shown: Option<EndpointsType>,
     service: &Key,
     index: &Index,
 ) -> Vec<IpAddr> {
-    let pod = || match &index.get(&service.sibling(Kind::Pod, endpoint.pod.as_deref()?))?.body {
+    let pod = || match &index.get(&service.sibling(Kind::Pod, endpoint.pod?))?.body {
         Body::Pod(pod) => Some(pod),
         _ => None,
     };
     match shown {
-        None => endpoint.addresses.to_vec(),
+        None => vec![endpoint.address],
         Some(EndpointsType::HostIp) => pod().map(|pod| pod.host_ips.to_vec()).unwrap_or_default(),
         Some(EndpointsType::NodeExternalIp) => {
-            let name = endpoint.node.as_deref().or_else(|| pod()?.node.as_deref());
+            let name = endpoint.node.or_else(|| pod()?.node.as_deref());
             Node::addresses(name.and_then(|name| index.node(name)).as_slice(), Some(Access::Public))
         }
     }
@@ -218,9 +219,6 @@ fn addresses_of(
 fn endpoints<'a>(
     service: &Object,
     index: &'a Index,
-) -> impl Iterator<Item = &'a PodEndpoint> + use<'a> {
-    index.linked_to(Link::Object(service.key.clone())).flat_map(|slice| match &slice.body {
-        Body::EndpointSlice(slice) => &*slice.endpoints,
-        _ => &[],
-    })
+) -> impl Iterator<Item = PodEndpoint<'a>> + use<'a> {
+    index.slices_of(&service.key).flat_map(EndpointSlice::endpoints).filter(|it| it.is_pod)
 }

@@ -17,9 +17,10 @@ use super::config::Config;
 use crate::authority::store::OwnerKind;
 use crate::error::SourceError;
 use crate::feed::{Feed, Source};
+use crate::invalid::Invalid;
 use crate::setting::Setting;
 use crate::sources::files::reload::{self, Reloader};
-use crate::text::problem::Problem;
+use crate::text::problem::{Problem, Severity, Subject};
 
 /// Serves the names that Kubernetes objects in YAML or JSON files declare, with no cluster. Only a
 /// missing path stops the server from starting; a broken document is skipped.
@@ -45,10 +46,11 @@ impl Manifests {
         Self { config: config.into(), ..self }
     }
 
-    fn files(&self, feed: &Feed) -> ManifestFiles {
+    fn files(&self, feed: &Feed) -> Result<ManifestFiles, Invalid> {
         let kind = if self.is_beside_cluster { OwnerKind::Manifest } else { OwnerKind::Object };
         let catalog = Catalog::new(self.config.clone(), feed, kind);
-        ManifestFiles::new(self.paths.clone(), catalog)
+        catalog.open_cluster_domain()?;
+        Ok(ManifestFiles::new(self.paths.clone(), catalog))
     }
 }
 
@@ -67,13 +69,14 @@ impl Source for Manifests {
                 format!("cannot read {} {}: {why}", Setting::Manifests, path.display())
             })?;
         }
-        let (reloader, _) = Reloader::start(self.files(feed), feed).await;
+        let (reloader, _) = Reloader::start(self.files(feed)?, feed).await;
         self.reloader = Some(reloader);
         Ok(())
     }
 
     fn check(&self, feed: &Feed) -> Vec<Problem> {
-        reload::check(self.files(feed))
+        let problem = |why| vec![Problem::new(Severity::Error, Subject::Settings, why)];
+        self.files(feed).map_or_else(problem, reload::check)
     }
 
     async fn run(&mut self, feed: &Feed) -> Result<(), SourceError> {

@@ -32,7 +32,7 @@ pub use self::node::{Access, Node, Pod};
 pub use self::proxy::Proxy;
 pub use self::raw::{MANAGED_BY, MANAGER, RawObject};
 pub use self::route::{Parent, Route};
-pub use self::service::{EndpointsType, Port, Service};
+pub use self::service::{EndpointsType, NamedPort, Port, Service};
 use super::config::Config;
 use super::kind::{Key, Kind};
 use super::selector::Labels;

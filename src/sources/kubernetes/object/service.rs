@@ -14,7 +14,7 @@ use crate::sources::kubernetes::selector::Labels;
 
 const USED: &str = "spec type clusterIP clusterIPs externalIPs externalName loadBalancerClass \
                     publishNotReadyAddresses externalTrafficPolicy ports port nodePort protocol \
-                    status loadBalancer ingress ip hostname ipMode selector";
+                    status loadBalancer ingress ip hostname ipMode selector name";
 
 #[derive(Debug, Clone)]
 pub struct Service {
@@ -27,6 +27,7 @@ pub struct Service {
     pub is_local_traffic: bool,
     pub ports: Box<[Port]>,
     pub node_ports: Box<[Port]>,
+    pub named_ports: Box<[NamedPort]>,
     /// The addresses and host names in the status.
     pub balancer: Box<[Box<str>]>,
     /// Whether zonelet wrote them.
@@ -60,6 +61,23 @@ impl fmt::Display for Port {
     }
 }
 
+/// A port as an SRV record has it.
+#[derive(Debug, Clone)]
+pub struct NamedPort {
+    /// Such as `_http._TCP`, unless it has no name.
+    pub labels: Option<Box<str>>,
+    pub port: u16,
+}
+
+impl NamedPort {
+    pub fn new(name: &Option<String>, protocol: &Option<String>, port: i32) -> Option<Self> {
+        let protocol = protocol.as_deref().unwrap_or("TCP");
+        let name = name.as_deref().filter(|name| !name.is_empty());
+        let labels = name.map(|name| format!("_{name}._{protocol}").into());
+        Some(Self { labels, port: port.try_into().ok()? })
+    }
+}
+
 impl Service {
     pub fn parse(raw: &RawObject, config: &Config) -> Result<Self, Invalid> {
         let SpecAndStatus::<ServiceSpec, ServiceStatus> { spec, status } =
@@ -87,6 +105,9 @@ impl Service {
             is_local_traffic: spec.external_traffic_policy.as_deref() == Some("Local"),
             ports: ports(|port| Some(port.port)),
             node_ports: ports(|port| port.node_port.filter(|port| (1..=65535).contains(port))),
+            named_ports: (spec.ports.iter().flatten())
+                .filter_map(|it| NamedPort::new(&it.name, &it.protocol, it.port))
+                .collect(),
             ip_mode: entries.iter().find_map(|entry| entry.ip_mode.as_deref().map(Into::into)),
             balancer: texts(
                 entries.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten(),
