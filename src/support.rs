@@ -10,7 +10,7 @@ pub use crate::dns::record_type::RecordType;
 pub use crate::dns::{question, rdata, wire};
 pub use crate::feed::environment::Environment;
 pub use crate::feed::parse_value;
-pub use crate::forward::{RESOLV_CONF, Upstream, name_servers};
+pub use crate::forward::{FORWARDED_HOP_LIMIT, RESOLV_CONF, Upstream, name_servers};
 pub use crate::net::descriptors::ENOUGH as ENOUGH_DESCRIPTORS;
 pub use crate::net::{bind, bind_error, bind_tcp, client, reachable};
 pub use crate::powerdns::api::{to_id, turned_off};
@@ -35,6 +35,7 @@ pub use crate::{
     cluster::connection::Connection,
     cluster::locality::{Origin, is_loopback, only_reading},
     sources::kubernetes::cleanup::clean_cluster,
+    sources::kubernetes::control::coredns::CoreDnsConfig,
     sources::kubernetes::corefile,
     sources::kubernetes::entry::{Controller, Entry},
     sources::kubernetes::kind::Kind,

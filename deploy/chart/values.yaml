@@ -37,6 +37,12 @@ forward: []
 coredns: ""
 # Whether each node sends its queries for the zones in these values, and those under test, to zonelet.
 nodeResolver: false
+# In place of coredns: each node sends its pods' queries to zonelet, for as long as that answers.
+clusterDns:
+  enabled: false
+  # The address that pods ask. Empty means that of the Service kube-system/kube-dns.
+  address: ""
+  domain: cluster.local
 
 # The rights that zonelet gets follow these.
 kubernetes:

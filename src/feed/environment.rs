@@ -11,6 +11,9 @@ pub struct Environment {
     /// The address of the Service that leads to the pod.
     pub service_address: Option<IpAddr>,
     pub helm_release: Option<String>,
+    /// Whether its node sends it the queries for the cluster's DNS.
+    #[serde(default)]
+    pub is_cluster_dns: bool,
 }
 
 impl Environment {

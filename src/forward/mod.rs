@@ -38,6 +38,9 @@ pub use self::resolv_conf::RESOLV_CONF;
 pub use self::resolv_conf::name_servers;
 pub use self::routes::{Route, Routes, private_networks};
 pub use self::status::UpstreamStatus;
+pub use self::transport::Transport;
+#[cfg(feature = "cli")]
+pub use self::transport::hop_limit::FORWARDED_HOP_LIMIT;
 pub use self::upstream::{Scope, Upstream};
 use crate::authority::answer::{Asker, Reply, Responder, bare_reply};
 use crate::authority::store::{Snapshot, Store};

@@ -17,7 +17,6 @@ use super::transport::Transport;
 use super::upstream::{Scope, Upstream};
 use crate::dns::name::{self, Name};
 use crate::error::Error;
-use crate::tasks::Tasks;
 use crate::text::problem::{Problem, one_line};
 
 /// Loopback, RFC 1918, shared (RFC 6598, usual for pods), link-local and unique local.
@@ -74,9 +73,9 @@ impl Routes {
         wanted: &[Upstream],
         resolv_file: PathBuf,
         listen: &[SocketAddr],
-        tasks: Tasks,
+        transport: Transport,
     ) -> Result<Self, Error> {
-        let transport = Arc::new(Transport::new(tasks));
+        let transport = Arc::new(transport);
         let this = Self {
             wanted: wanted.into(),
             resolv_file: wanted.iter().any(|it| it.endpoint.is_none()).then_some(resolv_file),

@@ -19,7 +19,9 @@ use crate::error::Error;
 use crate::feed::context::Context;
 use crate::feed::environment::Environment;
 use crate::feed::{Source, parse_name};
-use crate::forward::{Cache, Forwarder, RESOLV_CONF, Routes, Scope, Upstream, private_networks};
+use crate::forward::{
+    Cache, Forwarder, RESOLV_CONF, Routes, Scope, Transport, Upstream, private_networks,
+};
 use crate::net::cookies::Cookies;
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
@@ -292,8 +294,9 @@ impl Builder {
         let service = self.environment.service_address.map(|address| SocketAddr::new(address, 53));
         let own = Vec::from_iter(listen.iter().copied().chain(service));
         let file = self.resolv_file.clone().unwrap_or(RESOLV_CONF.into());
+        let is_marked = self.environment.is_cluster_dns;
         (!self.upstreams.is_empty())
-            .then(|| Routes::new(&self.upstreams, file, &own, tasks))
+            .then(|| Routes::new(&self.upstreams, file, &own, Transport::new(tasks, is_marked)))
             .transpose()
     }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use super::lab::service;
 use crate::support::cluster::Cluster;
 use crate::support::*;
 
@@ -46,5 +47,88 @@ fn a_cluster_that_cannot_or_must_not_be_changed_is_left_alone() {
         assert_contains(&refusal(of_minikube, "--yes"), "minikube has not loaded it");
         let calls = fs::read_to_string(home.path().join("calls")).unwrap();
         assert_eq!(calls, "image load --profile work\nimage ls --profile work\n");
+    }
+}
+
+#[test]
+fn cluster_dns_is_refused_where_it_would_break_something() {
+    let (cluster, home) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let in_system = |mut object: Value| {
+        object["metadata"]["namespace"] = "kube-system".into();
+        cluster.apply(&object)
+    };
+    let config_map = |name: &str, corefile: &str| {
+        in_system(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"Corefile": corefile}}),
+        )
+    };
+    let corefile = |option: &str, inside: &str, after: &str| {
+        let kubernetes = format!(
+            "kubernetes cluster.local in-addr.arpa {{\n pods insecure\n fallthrough in-addr.arpa\n {option}\n}}"
+        );
+        config_map(
+            "coredns",
+            &format!(".:53 {{\n{kubernetes}\n{inside}\nforward . /etc/resolv.conf\n}}\n{after}"),
+        )
+    };
+    let policy = |namespace: &str, name: &str, mut spec: Value| {
+        spec["podSelector"] = json!({});
+        let metadata = json!({"name": name, "namespace": namespace});
+        cluster.apply(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec}))
+    };
+    let plan = |flag: &str| {
+        let mut install = zonelet();
+        install.env("HOME", home.path()).env("KUBECONFIG", cluster.kubeconfig());
+        install.env("PATH", program("helm").parent().unwrap());
+        run(install.args([
+            "install",
+            "--only=cluster",
+            "--zone=lab.test",
+            "--image=a:1",
+            "--dry-run",
+            flag,
+        ]))
+    };
+    in_system(service("kube-dns", "ClusterIP", 53));
+    let to = |namespace: &str, port: u16| {
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        json!({"egress": [{"to": [{"namespaceSelector": selector}], "ports": [{"protocol": "UDP", "port": port}]}]})
+    };
+
+    // None of these is in the way.
+    let harmless = "rewrite name db.example.com db.default.svc.cluster.local\nhosts {\n10.0.0.1 a.corp\nfallthrough\n}";
+    corefile("ttl 30", harmless, "corp.example {\nforward . 10.0.0.2\n}");
+    policy("default", "dns", to("kube-system", 53));
+    let mended = policy("default", "zonelet", to("zonelet", 1053));
+    policy("kube-public", "closed", json!({"policyTypes": ["Ingress", "Egress"]}));
+    let ran = plan("--cluster-dns");
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    assert_contains(&ran.stdout, "zonelet-local");
+    assert!(!ran.stdout.contains("CoreDNS"), "{}", ran.stdout);
+
+    cluster.delete(&mended);
+    policy(
+        "kube-node-lease",
+        "port",
+        json!({"egress": [{"ports": [{"protocol": "UDP", "port": 53}]}]}),
+    );
+    policy("kube-system", "guard", json!({"ingress": [{"from": [{"podSelector": {}}]}]}));
+    config_map("node-local-dns", ".:53 {\n}");
+    let rules = "rewrite stop name a.b.svc.cluster.local a.c.svc.cluster.local\ntemplate ANY AAAA . {\nrcode NOERROR\n}";
+    corefile("endpoint_pod_names", rules, "x.lab.test {\nforward . 10.0.0.2\n}");
+    let (refused, forced) = (plan("--cluster-dns"), plan("--set=clusterDns.enabled=true"));
+    assert_eq!((refused.code, forced.code), (Some(1), Some(0)), "{refused:?} {forced:?}");
+    for obstacle in [
+        "default/dns lets pods ask CoreDNS, but not zonelet; allow UDP and TCP to port 1053",
+        "kube-node-lease/port lets pods ask CoreDNS",
+        "kube-system/guard keeps zonelet from CoreDNS",
+        "node-local-dns",
+        "`kubernetes cluster.local in-addr.arpa`, which would no longer act on cluster.local",
+        "`rewrite stop name a.b.svc.cluster.local",
+        "`template ANY AAAA .`",
+        "`the block x.lab.test`, which would no longer act on lab.test",
+    ] {
+        assert_contains(&refused.stderr, obstacle);
+        assert_contains(&forced.stdout, obstacle);
     }
 }

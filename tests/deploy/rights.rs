@@ -51,6 +51,7 @@ fn roles_hold_just_the_rights_that_doctor_asks_for() {
     let others = [
         with_key,
         json!({"sign": ["nip.io"]}),
+        json!({"clusterDns": {"enabled": true, "address": "10.96.0.10"}, "kubernetes": {"sources": ["ingress"]}}),
         json!({"coredns": "coredns-custom"}),
         json!({"coredns": "rke2-coredns-rke2-coredns"}),
     ];

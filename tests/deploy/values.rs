@@ -131,6 +131,11 @@ fn bad_values_are_named() {
         (json!({"config": {"tls": {"listen": [":853"]}}}), "no ports or certificate"),
         (json!({"podLabels": {"app.kubernetes.io/name": "x"}}), "selects the pods"),
         (json!({"api": {"secretName": "a"}, "kubernetes": {"write": false}}), "write to true"),
+        (json!({"clusterDns": {"enabled": true}}), "set clusterDns.address"),
+        (
+            json!({"clusterDns": {"enabled": true, "address": "::1"}, "coredns": "coredns"}),
+            "takes the place of coredns",
+        ),
         (json!({"ports": {"dns": 8053}}), "change one"),
         (json!({"hostNetwork": true, "hostPort": 53}), "set ports.dns"),
         (json!({"service": {"nodePort": 30053}}), "need service.type NodePort"),

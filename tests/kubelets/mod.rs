@@ -4,6 +4,7 @@
 #![cfg(all(feature = "cli", feature = "kubernetes", target_os = "linux"))]
 
 mod chart;
+mod cluster_dns;
 mod clusters;
 mod commands;
 mod debian;

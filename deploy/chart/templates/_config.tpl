@@ -38,6 +38,13 @@
   "ns-addresses" ($v.nsAddresses | default (compact (list $v.service.clusterIP)))
   "forward" (include "zonelet.forward" . | fromJsonArray)
   "kubernetes" $cluster -}}
+{{- if include "zonelet.clusterDns" . -}}
+{{- $_ := set $cluster "cluster-domain" (include "zonelet.clusterDomain" .) -}}
+{{- /* Pods need not have private addresses. */ -}}
+{{- if and (eq $v.service.type "ClusterIP") (not $v.hostNetwork) (not $v.hostPort) -}}
+{{- $_ := set $config "forward-for" (list "0.0.0.0/0" "::/0") -}}
+{{- end -}}
+{{- end -}}
 {{- if $v.hostNetwork -}}
 {{- $_ := set $config "reuse-port" true -}}
 {{- end -}}
@@ -63,9 +70,10 @@ node, and hostPort 53 takes all names, even those meant for 127.0.0.53.
 */}}
 {{- define "zonelet.forward" -}}
 {{- $v := .Values -}}
-{{- $lacksUpstream := or $v.coredns $v.nodeResolver (eq (int $v.hostPort) 53) -}}
+{{- $clusterDns := include "zonelet.clusterDns" . -}}
+{{- $lacksUpstream := or $clusterDns $v.coredns $v.nodeResolver (eq (int $v.hostPort) 53) -}}
 {{- range $v.forward }}{{ $lacksUpstream = and $lacksUpstream (contains "=" .) }}{{ end -}}
-{{ if $lacksUpstream }}{{ append $v.forward "system" | toJson }}{{ else }}{{ toJson $v.forward }}{{ end }}
+{{ if $lacksUpstream }}{{ append $v.forward ($clusterDns | default "system") | toJson }}{{ else }}{{ toJson $v.forward }}{{ end }}
 {{- end }}
 
 {{/*

@@ -3,6 +3,7 @@
 {{- $k := .Values.kubernetes -}}
 {{- /* What other values need, beside the sources. */ -}}
 {{- $needed := dict "services" (or $k.loadBalancerAddresses (include "zonelet.standIns" . | regexMatch "service/|ingress-controller")) -}}
+{{- if include "zonelet.clusterDns" . }}{{ $needed = dict "services" true "endpointslices" true "namespaces" true }}{{ end -}}
 {{- $groups := dict -}}
 {{- range $kind := include "zonelet.kinds" . | fromYamlArray -}}
 {{- $isRead := get $needed $kind.plural -}}

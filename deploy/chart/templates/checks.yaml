@@ -64,6 +64,12 @@
 {{- if and (or $v.coredns $v.nodeResolver) (ne (int $v.service.port) 53) }}
 {{- fail "coredns and nodeResolver send queries to port 53; leave service.port at that" }}
 {{- end }}
+{{- if and (include "zonelet.clusterDns" .) $v.coredns }}
+{{- fail "clusterDns takes the place of coredns; leave that empty, and delete its block from the Corefile" }}
+{{- end }}
+{{- if and (include "zonelet.clusterDns" .) $v.kubernetes.namespaces }}
+{{- fail "clusterDns answers for the Services of all namespaces; leave kubernetes.namespaces empty" }}
+{{- end }}
 {{- if and $v.api.tsigKeys (not $v.api.secretName) }}
 {{- fail "api.tsigKeys is about routes of the API; turn that on with api.secretName" }}
 {{- end }}

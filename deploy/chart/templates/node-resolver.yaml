@@ -1,4 +1,5 @@
-{{- if and .Values.nodeResolver (not .Values.registrationOnly) }}
+{{- $clusterDns := include "zonelet.clusterDns" . }}
+{{- if and (or .Values.nodeResolver $clusterDns) (not .Values.registrationOnly) }}
 {{- $v := .Values }}
 {{- $name := include "zonelet.name" . }}
 {{- $labels := dict "app.kubernetes.io/name" "zonelet-node" "app.kubernetes.io/instance" $name }}
@@ -18,11 +19,18 @@
 {{- range $v.forward }}
 {{- if contains "=" . }}{{ $fallThrough = append $fallThrough (splitList "=" . | first) }}{{ end }}
 {{- end }}
-{{- $args := list "route" "node" (printf "$(%s_SERVICE_HOST)" ($name | upper | replace "-" "_")) "--resolv-conf=/node/resolv.conf" }}
+{{- $hostOf := printf "$(%s%%s_SERVICE_HOST)" ($name | upper | replace "-" "_") }}
+{{- $args := list "route" "node" (printf $hostOf "") "--resolv-conf=/node/resolv.conf" }}
 {{- range $flag, $list := dict "--zone" $zones "--fall-through" $fallThrough }}
 {{- range uniq $list }}
 {{- if regexMatch "^([-_a-zA-Z0-9]{1,63}\\.)*[-_a-zA-Z0-9]{1,63}\\.?$" (toString .) }}{{ $args = append $args (print $flag "=" .) }}{{ end }}
 {{- end }}
+{{- end }}
+{{- $containers := dict }}
+{{- if $v.nodeResolver }}{{ $_ := set $containers "route" $args }}{{ end }}
+{{- if $clusterDns }}
+{{- $domain := print "--cluster-domain=" (include "zonelet.clusterDomain" .) }}
+{{- $_ := set $containers "pods" (list "route" "pods" $clusterDns (printf $hostOf "_LOCAL") (printf $hostOf "_ANY") $domain) }}
 {{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -49,16 +57,20 @@ spec:
       securityContext:
         {{- include "zonelet.podSecurity" true | nindent 8 }}
       containers:
-        - name: route
-          {{- include "zonelet.image" . | nindent 10 }}
+        {{- range $container, $args := $containers }}
+        - name: {{ $container }}
+          {{- include "zonelet.image" $ | nindent 10 }}
           args: {{ toJson $args }}
           securityContext:
-            {{- include "zonelet.containerSecurity" . | nindent 12 }}
+            {{- include "zonelet.containerSecurity" $ | nindent 12 }}
               add: [NET_ADMIN]
+        {{- end }}
+      {{- if $v.nodeResolver }}
+          {{- /* For route, which comes last: to take out the lines that a killed pod of release 0.2.0 has left. */}}
           volumeMounts:
             - {name: resolv-conf, mountPath: /node/resolv.conf}
       volumes:
-        {{- /* Only to take out the lines that a killed pod of release 0.2.0 has left. */}}
         - name: resolv-conf
           hostPath: {path: /etc/resolv.conf, type: File}
+      {{- end }}
 {{- end }}

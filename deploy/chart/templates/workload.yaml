@@ -14,6 +14,7 @@
 {{- $_ := set $labels "networking.gardener.cloud/to-dns" "allowed" }}
 {{- $_ := set $labels "networking.gardener.cloud/to-runtime-apiserver" "allowed" }}
 {{- end }}
+{{- if include "zonelet.clusterDns" . }}{{ $_ := set $labels "zonelet/cluster-dns" "true" }}{{ end }}
 {{- /* Most settings need a restart. Zone files and keys do not, so they are not in the sum. */}}
 {{- $annotations := merge (dict "checksum/config" (include "zonelet.config" . | sha256sum)) ($v.podAnnotations | default dict) }}
 apiVersion: apps/v1

@@ -1,5 +1,6 @@
 //! Carries one query to an upstream, and its reply back.
 
+pub mod hop_limit;
 mod stream;
 #[cfg(feature = "tls")]
 mod tls;
@@ -25,12 +26,19 @@ pub struct Transport {
     /// A question needs one of these for each open query beyond its first.
     pub further_queries: Semaphore,
     sockets: Sockets,
+    /// Whether queries have a [`hop_limit`] that marks them.
+    is_marked: bool,
 }
 
 impl Transport {
-    pub fn new(tasks: Tasks) -> Self {
+    pub fn new(tasks: Tasks, is_marked: bool) -> Self {
         let places = descriptors::budget().upstream_exchanges;
-        Self { tasks, further_queries: Semaphore::new(places), sockets: Sockets::new(places / 2) }
+        Self {
+            tasks,
+            further_queries: Semaphore::new(places),
+            sockets: Sockets::new(places / 2),
+            is_marked,
+        }
     }
 
     /// Waits for the reply for as long as the caller does. Each way has a future of its own, so
@@ -44,7 +52,9 @@ impl Transport {
         if attempt.is_stream {
             return Box::pin(async move {
                 let (packet, is_resend) = (question.packet(attempt.has_edns)?, attempt.is_resend);
-                let reply = connection.exchange(endpoint, packet, is_resend, &self.tasks).await?;
+                let reply = connection
+                    .exchange(endpoint, packet, is_resend, &self.tasks, self.is_marked)
+                    .await?;
                 let unfit = || Failure::Unreachable("its reply does not fit the question".into());
                 read(question, 0, &reply).ok_or_else(unfit)?
             });
@@ -52,7 +62,7 @@ impl Transport {
         Box::pin(async move {
             let packet = question.packet(attempt.has_edns)?;
             let read = |reply: &[u8]| read(question, reply_flags(&packet, reply)?, reply);
-            self.sockets.exchange(&endpoint.address, &packet, read).await?
+            self.sockets.exchange(&endpoint.address, &packet, self.is_marked, read).await?
         })
     }
 }

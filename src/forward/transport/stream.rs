@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::TcpSocket;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -50,9 +50,11 @@ impl Connection {
         packet: Vec<u8>,
         is_resend: bool,
         tasks: &Tasks,
+        is_marked: bool,
     ) -> Result<Vec<u8>, Failure> {
         loop {
-            let Handle { queries, progress } = self.handle(endpoint, is_resend, tasks);
+            let Handle { queries, progress } =
+                self.handle(is_resend, || open(endpoint.clone(), tasks, is_marked));
             let (waiter, reply) = oneshot::channel();
             _ = queries.send((packet.clone(), waiter)).await;
             if let Ok(reply) = reply.await {
@@ -66,24 +68,25 @@ impl Connection {
         }
     }
 
-    fn handle(&self, endpoint: &Endpoint, is_resend: bool, tasks: &Tasks) -> Handle {
+    fn handle(&self, is_resend: bool, open: impl FnOnce() -> Handle) -> Handle {
         let mut current = self.0.lock().expect("not poisoned");
         current.take_if(|Handle { queries, progress }| {
             let progress = progress.lock().expect("not poisoned");
             let has_ended = queries.is_closed() || progress.failure.is_some();
             has_ended || is_resend && progress.at.elapsed() > STALLED
         });
-        current.get_or_insert_with(|| open(endpoint.clone(), tasks)).clone()
+        current.get_or_insert_with(open).clone()
     }
 }
 
-fn open(endpoint: Endpoint, tasks: &Tasks) -> Handle {
+fn open(endpoint: Endpoint, tasks: &Tasks, is_marked: bool) -> Handle {
     let (queries, queue) = mpsc::channel(MAX_QUEUED);
     let progress = Progress { at: Instant::now(), has_replied: false, failure: None };
     let progress = Arc::new(Mutex::new(progress));
     let mut carrier = Carrier { queue, waiters: Mutex::default(), progress: progress.clone() };
     tasks.spawn(async move {
-        let failure = carrier.run(&endpoint).await.err().map_or(Failure::Silent, Failure::from);
+        let failure =
+            carrier.run(&endpoint, is_marked).await.err().map_or(Failure::Silent, Failure::from);
         // Dropping the carrier wakes those who read this.
         carrier.progress.lock().expect("not poisoned").failure = Some(failure);
     });
@@ -99,8 +102,13 @@ struct Carrier {
 }
 
 impl Carrier {
-    async fn run(&mut self, endpoint: &Endpoint) -> io::Result<()> {
-        let stream = timeout(DEADLINE, TcpStream::connect(endpoint.address)).await??;
+    async fn run(&mut self, endpoint: &Endpoint, is_marked: bool) -> io::Result<()> {
+        let address = endpoint.address;
+        let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+        if is_marked {
+            super::hop_limit::mark((&socket).into(), address)?;
+        }
+        let stream = timeout(DEADLINE, socket.connect(address)).await??;
         stream.set_nodelay(true)?;
         #[cfg(feature = "tls")]
         if let crate::forward::upstream::Protocol::Tls(name) = &endpoint.protocol {

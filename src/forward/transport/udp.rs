@@ -12,6 +12,7 @@ use rustix::net::{RecvFlags, connect_unspec, recv};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 
+use super::hop_limit;
 use crate::net::client::{MAX_DATAGRAM, send_to_only, unbound_socket};
 
 thread_local! {
@@ -43,11 +44,15 @@ impl Sockets {
         &self,
         server: &SocketAddr,
         packet: &[u8],
+        is_marked: bool,
         read: impl Fn(&[u8]) -> Option<T>,
     ) -> io::Result<T> {
         let family = &self.families[usize::from(server.is_ipv6())];
         let socket = family.idle().pop();
         let socket = socket.map_or_else(|| unbound_socket(*server), Ok)?;
+        if is_marked {
+            hop_limit::mark((&socket).into(), *server)?;
+        }
         send_to_only(&socket, *server, packet)?;
         let receive = || {
             DATAGRAM.with_borrow_mut(|datagram| {

@@ -39,6 +39,10 @@ impl Config {
             #[cfg(not(feature = "kubernetes"))]
             service_address: None,
             helm_release: helm_release(),
+            #[cfg(feature = "kubernetes")]
+            is_cluster_dns: self.kubernetes.is_cluster_dns(),
+            #[cfg(not(feature = "kubernetes"))]
+            is_cluster_dns: false,
         }
     }
 

@@ -127,6 +127,11 @@ impl Section {
         std::env::var(format!("{name}_SERVICE_HOST")).ok()?.parse().ok()
     }
 
+    /// The chart gives a server both only under `clusterDns`.
+    pub fn is_cluster_dns(&self) -> bool {
+        self.cluster_domain.is_some() && self.service.is_some()
+    }
+
     pub fn config(&self) -> Config {
         let (this, mut config) = (self.clone(), Config::default());
         config.sources = this.sources.iter().map(|choice| choice.0).collect();

@@ -46,6 +46,7 @@ impl InCluster {
         let mut findings = Vec::new();
         if let Some((server, address)) =
             self.first().and_then(|it| Some((it, it.status.environment.service_address?)))
+            && !server.status.environment.is_cluster_dns
         {
             findings
                 .push(coredns(api, server, address).unwrap_or_else(|why| unread("coredns", why)));

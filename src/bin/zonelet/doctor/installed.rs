@@ -10,7 +10,7 @@ use super::finding::Finding;
 use crate::api::Api;
 use crate::install::coredns::CoreDns;
 use crate::install::nodes::{self, NodeState, Routing};
-use crate::install::{host, is_deleted};
+use crate::install::{cluster_dns, host, is_deleted};
 use crate::installs::{Cluster, HostServer, Install, Installs, NAME};
 use crate::release::Release;
 use crate::remote::Remote;
@@ -95,9 +95,40 @@ impl Survey {
             return Ok(());
         };
         let zones = served_zones(release.forward(&release.replicas[0], false)?).unwrap_or_default();
-        self.pods(&CoreDns::find(&release.api)?, &zones, &again);
-        self.nodes(&nodes::states(&release.api)?, &zones, &pods);
+        let api = &release.api;
+        if nodes::is_on(api, nodes::OF_PODS)? {
+            self.pods_in_front(&nodes::states(api, nodes::OF_PODS)?, &zones, &pods);
+            for why in cluster_dns::check_installed(api)? {
+                self.note(Finding::problem(
+                    "pods",
+                    why,
+                    install.command("install --cluster-dns=false"),
+                ));
+            }
+        } else {
+            self.pods(&CoreDns::find(api)?, &zones, &again);
+        }
+        self.nodes(&nodes::states(api, nodes::OF_NODE)?, &zones, &pods);
         Ok(())
+    }
+
+    fn pods_in_front(&mut self, nodes: &[NodeState], zones: &[Name], fix: &str) {
+        for (routing, names) in by_state(nodes) {
+            self.note(match routing {
+                Routing::Routes(_) => {
+                    Finding::ok("pods", format!("those on {names} ask zonelet directly"))
+                }
+                Routing::Pending(why) => Finding::problem("pods", format!("{names}: {why}"), fix),
+                Routing::LeftOut(why) => Finding::warning(
+                    "pods",
+                    format!("{names}: {why}"),
+                    "Pods there do without zonelet.",
+                ),
+            });
+        }
+        for zone in zones {
+            self.zones.entry(zone.clone()).or_default().pods = Some(reach(nodes, zone));
+        }
     }
 
     fn pods(&mut self, coredns: &CoreDns, zones: &[Name], again: &str) {
@@ -129,12 +160,7 @@ impl Survey {
     }
 
     fn nodes(&mut self, nodes: &[NodeState], zones: &[Name], pods: &str) {
-        let mut by_state = BTreeMap::<_, Vec<&str>>::new();
-        for NodeState { name, routing } in nodes {
-            by_state.entry(routing).or_default().push(name);
-        }
-        for (routing, names) in &by_state {
-            let names = names.join(", ");
+        for (routing, names) in by_state(nodes) {
             self.note(match routing {
                 Routing::Routes(zones) => {
                     Finding::ok("nodes", format!("{names}: {} go to zonelet", zones.join(", ")))
@@ -148,18 +174,7 @@ impl Survey {
             });
         }
         for zone in zones {
-            let covers = |routed: &String| routed.parse().is_ok_and(|it| zone.is_within(&it));
-            let reach = if by_state.keys().any(|it| matches!(it, Routing::Pending(_))) {
-                Reach::Broken
-            } else if by_state
-                .keys()
-                .any(|it| matches!(it, Routing::Routes(all) if all.iter().any(covers)))
-            {
-                Reach::Routed
-            } else {
-                Reach::LeftOut
-            };
-            self.zones.entry(zone.clone()).or_default().nodes = Some(reach);
+            self.zones.entry(zone.clone()).or_default().nodes = Some(reach(nodes, zone));
         }
     }
 
@@ -241,5 +256,26 @@ impl Survey {
         if !self.findings.contains(&finding) {
             self.findings.push(finding);
         }
+    }
+}
+
+/// The nodes' names, with commas.
+fn by_state(nodes: &[NodeState]) -> impl Iterator<Item = (&Routing, String)> {
+    let mut names = BTreeMap::<_, Vec<&str>>::new();
+    for NodeState { name, routing } in nodes {
+        names.entry(routing).or_default().push(name);
+    }
+    names.into_iter().map(|(routing, names)| (routing, names.join(", ")))
+}
+
+fn reach(nodes: &[NodeState], zone: &Name) -> Reach {
+    let covers = |routed: &String| routed.parse().is_ok_and(|it| zone.is_within(&it));
+    let mut states = nodes.iter().map(|node| &node.routing);
+    if states.clone().any(|it| matches!(it, Routing::Pending(_))) {
+        Reach::Broken
+    } else if states.any(|it| matches!(it, Routing::Routes(all) if all.iter().any(covers))) {
+        Reach::Routed
+    } else {
+        Reach::LeftOut
     }
 }

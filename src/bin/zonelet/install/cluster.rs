@@ -11,7 +11,7 @@ use super::helm::{self, Release};
 use super::nodes::{self, NodeState, Routing};
 use super::removal::{self, CREATED_BY, NAMESPACE};
 use super::steps::{Progress, Steps};
-use super::{InstallArgs, NAME, image, key, own, proof, rollout, values};
+use super::{InstallArgs, NAME, cluster_dns, image, key, own, proof, rollout, values};
 use crate::api::{Api, each, text};
 
 const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
@@ -23,9 +23,17 @@ pub fn install(
     args: &InstallArgs,
 ) -> anyhow::Result<(String, Vec<Name>)> {
     let (release, coredns) = (Release::read(api)?, CoreDns::find(api)?);
-    let values = values::choose(release.values(), api, &coredns, &args.zones)?;
+    let mut values = values::choose(release.values(), api, &coredns, &args.zones)?;
     let earlier_image = values["image"].clone();
+    // The chart refuses it beside `clusterDns`, which a value that is set may turn on.
+    let config_map = values.as_object_mut().and_then(|it| it.remove("coredns"));
     let mut values = helm::with_sets(api, values, &args.sets)?;
+    values::default(&mut values["coredns"], config_map.unwrap_or_default());
+    let turns_on = args.cluster_dns == Some(true) && !cluster_dns::is_on(&values);
+    cluster_dns::choose(&mut values, args.cluster_dns, &coredns);
+    if cluster_dns::is_on(&values) {
+        cluster_dns::check(steps, api, &coredns, (&values, &zones_in(&values)), turns_on)?;
+    }
     let is_set = |key| values["image"][key] != earlier_image[key];
     let set_image =
         (is_set("repository") || is_set("tag")).then(|| image::reference(&values["image"]));
@@ -52,6 +60,9 @@ pub fn install(
         removal::uninstall(steps, api)?;
         if had_key { Ok(()) } else { key::remove(steps) }
     })?;
+    if cluster_dns::is_on(&values) {
+        coredns.remove_block(steps, api)?;
+    }
     Ok((helm::name_of(&values).into(), added))
 }
 
@@ -125,19 +136,18 @@ fn look_ahead(
         Some(service) => format!("the ingress controller {service}"),
         None => "no ingress controller, so hosts lead to the nodes until one comes".into(),
     });
-    let left_out = coredns
-        .left_out()
-        .or((values["coredns"] == "").then_some("the chart value coredns is empty"));
-    if let Some(why) = left_out {
-        steps.leave_out("pods", why);
-    }
-    for zone in zones_in(values).iter().filter(|_| left_out.is_none()) {
-        if let Some(why) = coredns.zone_left_out(zone) {
-            steps.leave_out(&format!("{} in pods", zone.host()), why);
-        }
+    let is_in_front = cluster_dns::is_on(values);
+    if !is_in_front {
+        tell_of_block(steps, coredns, values);
     }
     let level = api.get(NAMESPACE)?["metadata"]["labels"][POD_SECURITY].take();
-    if values["nodeResolver"] == true && level.as_str().is_some_and(|it| it != "privileged") {
+    let is_restricted = level.as_str().is_some_and(|it| it != "privileged");
+    ensure!(
+        !(is_in_front && is_restricted),
+        "--cluster-dns runs a pod on each node's network, but the namespace {NAME} has the pod \
+         security level {level}; make that privileged"
+    );
+    if values["nodeResolver"] == true && is_restricted {
         values["nodeResolver"] = false.into();
         let fix = "make that privileged, and install with --set nodeResolver=true";
         steps.leave_out(
@@ -146,11 +156,27 @@ fn look_ahead(
         );
     }
     for NodeState { name, routing } in nodes::foresee(api)? {
-        if let (Routing::LeftOut(why), true) = (routing, values["nodeResolver"] == true) {
+        if let (Routing::LeftOut(why), true) =
+            (routing, is_in_front || values["nodeResolver"] == true)
+        {
             steps.leave_out(&format!("the node {name}"), why);
         }
     }
     Ok(())
+}
+
+fn tell_of_block(steps: &mut Steps, coredns: &CoreDns, values: &Value) {
+    let left_out = coredns
+        .left_out()
+        .or((values["coredns"] == "").then_some("the chart value coredns is empty"));
+    if let Some(why) = left_out {
+        return steps.leave_out("pods", why);
+    }
+    for zone in zones_in(values) {
+        if let Some(why) = coredns.zone_left_out(&zone) {
+            steps.leave_out(&format!("{} in pods", zone.host()), why);
+        }
+    }
 }
 
 fn prove(
@@ -165,7 +191,7 @@ fn prove(
     let address = text(&service["spec"]["clusterIP"]);
     // The plan has made no Service.
     let server = address.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-    if values["coredns"] != "" {
+    if values["coredns"] != "" && !cluster_dns::is_on(values) {
         coredns.take_up(steps, api, &zone.parse()?, server)?;
     }
     let ns_address = values["nsAddresses"][0].as_str().unwrap_or(address);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use zonelet::support::corefile::{Blocks, CUSTOM, Data, Forward, MAIN, MAIN_KEY, RKE2};
-use zonelet::support::{Name, corefile};
+use zonelet::support::{CoreDnsConfig, Name, corefile};
 
 use super::steps::{Progress, Steps};
 use super::{NAME, own, rollout};
@@ -117,6 +117,39 @@ impl CoreDns {
             .1
             .into_keys()
             .next()
+    }
+
+    /// What would stop working for these zones with zonelet in front, and the fix.
+    pub fn passed_by(&self, zones: &[Name]) -> Vec<String> {
+        let mut found = Vec::new();
+        if self.node_cache.is_some() {
+            found.push("node-local-dns would be passed by, or pass zonelet by; remove it".into());
+        }
+        match corefile::read(&corefile::without_block(&self.found), Some(&self.other)) {
+            Ok(blocks) => found.extend(zones.iter().flat_map(|zone| {
+                let (host, rules) = (zone.host(), blocks.rules_on(zone, self.server));
+                rules.into_iter().map(move |it| {
+                    format!("the Corefile has `{it}`, which would no longer act on {host}")
+                })
+            })),
+            Err(why) => {
+                found.push(format!("the rules for the cluster's names are not known: {why}"))
+            }
+        }
+        found
+    }
+
+    /// Takes out the block of an earlier run.
+    pub fn remove_block(&self, steps: &mut Steps, api: &Api) -> anyhow::Result<()> {
+        if self.has_block() {
+            let remove = async {
+                let config = CoreDnsConfig::read(&api.client, self.config_map).await?;
+                config.write(&corefile::without_zonelet(&config.data())).await
+            };
+            let what = format!("take zonelet's block out of kube-system/{}", self.config_map);
+            steps.change(&what, "", || Ok(api.runtime.block_on(remove)?))?;
+        }
+        restore(steps, api)
     }
 
     /// Whether pods get the zone from their node, and not from CoreDNS.

@@ -4,6 +4,7 @@
 //! after a failure.
 
 mod cluster;
+pub mod cluster_dns;
 pub mod coredns;
 mod follow;
 mod helm;
@@ -11,6 +12,7 @@ pub mod host;
 mod image;
 mod key;
 pub mod nodes;
+mod policies;
 mod proof;
 mod record;
 mod removal;
@@ -49,6 +51,9 @@ pub(super) struct InstallArgs {
     /// The image for the cluster [default: the release's, or one made of this binary]
     #[arg(long, value_name = "REF")]
     image: Option<String>,
+    /// Have pods ask zonelet directly, in front of CoreDNS. Later runs keep the choice
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    cluster_dns: Option<bool>,
     /// A chart value, as for helm. Later runs keep it
     #[arg(long = "set", value_name = "KEY=VALUE")]
     sets: Vec<String>,
@@ -151,7 +156,11 @@ fn install(steps: &mut Steps, args: &InstallArgs) -> anyhow::Result<()> {
         ensure!(is_plain, "--zone {zone}: write a plain name, such as lab.test");
     }
     let changes_cluster = options.covers(Part::Cluster);
-    ensure!(changes_cluster || args.sets.is_empty(), "--set changes the cluster; leave out --only");
+    for (flag, is_given) in
+        [("--set", !args.sets.is_empty()), ("--cluster-dns", args.cluster_dns.is_some())]
+    {
+        ensure!(changes_cluster || !is_given, "{flag} changes the cluster; leave out --only");
+    }
     let has_cluster = changes_cluster || options.context().is_some();
     let api = has_cluster.then(|| options.cluster(steps)).transpose()?;
 

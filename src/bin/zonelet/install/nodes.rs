@@ -15,6 +15,16 @@ const OLDEST_KERNEL: (u32, u32) = (5, 12);
 const LOG_PATIENCE: Duration = Duration::from_secs(3);
 const LOGS_AT_ONCE: usize = 32;
 
+/// A container of the pod on each node, and the chart value that adds it.
+#[derive(Clone, Copy)]
+pub struct Router {
+    container: &'static str,
+    value: &'static str,
+}
+
+pub const OF_NODE: Router = Router { container: "route", value: "nodeResolver" };
+pub const OF_PODS: Router = Router { container: "pods", value: "clusterDns.enabled" };
+
 pub struct NodeState {
     pub name: String,
     pub routing: Routing,
@@ -39,16 +49,20 @@ pub fn foresee(api: &Api) -> anyhow::Result<Vec<NodeState>> {
     Ok(api.list("/api/v1/nodes")?.iter().map(state).collect())
 }
 
+pub fn is_on(api: &Api, router: Router) -> anyhow::Result<bool> {
+    let sets =
+        "/apis/apps/v1/namespaces/zonelet/daemonsets?labelSelector=app.kubernetes.io/name=zonelet";
+    Ok(api.list(sets)?.iter().any(|set| {
+        each(&set["spec"]["template"]["spec"]["containers"])
+            .any(|it| it["name"] == router.container)
+    }))
+}
+
 /// As [`foresee`], with what each node's pod says.
-pub fn states(api: &Api) -> anyhow::Result<Vec<NodeState>> {
+pub fn states(api: &Api, router: Router) -> anyhow::Result<Vec<NodeState>> {
     use futures::StreamExt;
 
-    let (mut nodes, mut pods) = (foresee(api)?, api.list(&own(PODS))?);
-    let set =
-        "/apis/apps/v1/namespaces/zonelet/daemonsets?labelSelector=app.kubernetes.io/name=zonelet";
-    let is_on = (api.list(set)?.iter()).any(|it| {
-        it["spec"]["selector"]["matchLabels"]["app.kubernetes.io/name"] == "zonelet-node"
-    });
+    let (mut nodes, mut pods, is_on) = (foresee(api)?, api.list(&own(PODS))?, is_on(api, router)?);
     pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     pods.sort_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]).to_owned());
     let pods = &pods;
@@ -57,9 +71,9 @@ pub fn states(api: &Api) -> anyhow::Result<Vec<NodeState>> {
     let ask = futures::stream::iter(pending).for_each_concurrent(LOGS_AT_ONCE, async |node| {
         match pods.iter().rfind(|pod| pod["spec"]["nodeName"] == node.name) {
             _ if !is_on => {
-                update(node, Routing::LeftOut("the chart value nodeResolver is off".into()))
+                update(node, Routing::LeftOut(format!("the chart value {} is off", router.value)))
             }
-            Some(pod) => update(node, routing(api, pod).await),
+            Some(pod) => update(node, routing(api, pod, router.container).await),
             None => {}
         }
     });
@@ -84,14 +98,17 @@ fn obstacle(node: &Value) -> Option<String> {
     }
 }
 
-async fn routing(api: &Api, pod: &Value) -> Routing {
-    let (name, state) =
-        (text(&pod["metadata"]["name"]), &pod["status"]["containerStatuses"][0]["state"]);
+async fn routing(api: &Api, pod: &Value, container: &str) -> Routing {
+    let status = each(&pod["status"]["containerStatuses"]).find(|it| it["name"] == container);
+    let (name, state) = (text(&pod["metadata"]["name"]), &status.unwrap_or_default()["state"]);
     if state["running"].is_null() {
         let reason = state["waiting"]["reason"].as_str().unwrap_or("not running");
         return Routing::Pending(format!("its pod {name} is {reason}"));
     }
-    let log = match api.read(&own(&format!("pods/{name}/log?tailLines=20")), LOG_PATIENCE).await {
+    let log = match api
+        .read(&own(&format!("pods/{name}/log?tailLines=20&container={container}")), LOG_PATIENCE)
+        .await
+    {
         Ok(log) => log,
         Err(why) => {
             return Routing::Pending(format!("the log of its pod {name} cannot be read: {why}"));
@@ -100,6 +117,7 @@ async fn routing(api: &Api, pod: &Value) -> Routing {
     match log.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
         Some(NodeReport::Routes(zones)) => Routing::Routes(zones),
         Some(NodeReport::LeftOut(why)) => Routing::LeftOut(why),
+        Some(NodeReport::Waiting(why)) => Routing::Pending(why),
         None => Routing::Pending(format!("its pod {name} has not reported yet")),
     }
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use zonelet::support::Name;
 
 use super::coredns::CoreDns;
-use super::nodes::{self, NodeState, Routing};
+use super::nodes::{self, NodeState, Router, Routing};
 use super::steps::{Progress, Steps, tell};
-use super::{NAME, image, own};
+use super::{NAME, cluster_dns, image, own};
 use crate::api::{Api, text};
 
 const LABEL: &str = "zonelet-lookup";
@@ -32,7 +32,11 @@ pub fn in_cluster(
     if steps.dry_run {
         return Ok(());
     }
-    let nodes = if values["nodeResolver"] == true { settled(steps, api)? } else { Vec::new() };
+    let nodes = if values["nodeResolver"] == true {
+        settled(steps, api, nodes::OF_NODE)?
+    } else {
+        Vec::new()
+    };
     let mut places = Vec::new();
     for NodeState { name: node, routing } in &nodes {
         let place = format!("on the node {node}");
@@ -47,8 +51,27 @@ pub fn in_cluster(
     }
     let (coredns, all_nodes_route) = (CoreDns::find(api)?, places.len() == nodes.len().max(1));
     let zone = name.parse::<Name>()?.parent().unwrap_or_else(Name::root);
+    if cluster_dns::is_on(values) {
+        // Only zonelet has this name, also while CoreDNS still has the block of an earlier run.
+        let first_try = format!("{name}.{NAME}.svc.{}", cluster_dns::domain(values));
+        let (mut spec, before) =
+            (lookup(values, &first_try, address, LOOKUP_PATIENCE), places.len());
+        for NodeState { name: node, routing } in settled(steps, api, nodes::OF_PODS)? {
+            let place = format!("in a pod on {node}");
+            spec["nodeName"] = node.into();
+            match routing {
+                Routing::Routes(_) => places.push((place, spec.clone())),
+                Routing::Pending(why) | Routing::LeftOut(why) => {
+                    tell("skip", &format!("{name} {place}: {why}"))
+                }
+            }
+        }
+        anyhow::ensure!(
+            places.len() > before,
+            "no node sends its pods to zonelet; leave out --cluster-dns"
+        );
     // The plan has told of a zone that is left out.
-    if values["coredns"] != "" && coredns.zone_left_out(&zone).is_none() {
+    } else if values["coredns"] != "" && coredns.zone_left_out(&zone).is_none() {
         if coredns.relies_on_nodes(&zone) && !all_nodes_route {
             let why = "node-local-dns gives them only the zones that their node routes";
             tell("skip", &format!("{name} in pods: {why}"));
@@ -76,10 +99,10 @@ pub fn in_cluster(
 }
 
 /// The nodes' states, once none is pending or the time is up.
-fn settled(steps: &Steps, api: &Api) -> anyhow::Result<Vec<NodeState>> {
+fn settled(steps: &Steps, api: &Api, router: Router) -> anyhow::Result<Vec<NodeState>> {
     let (start, mut states) = (Instant::now(), Vec::new());
     steps.wait("the nodes have reported", || {
-        states = nodes::states(api)?;
+        states = nodes::states(api, router)?;
         let pending = states.iter().find_map(|node| match &node.routing {
             Routing::Pending(why) => Some(Progress::Pending(format!("{}: {why}", node.name))),
             _ => None,

@@ -73,7 +73,7 @@ pub fn ingress_controller(api: &Api) -> anyhow::Result<Option<String>> {
     Ok(chosen.map(|it| format!("service/{}/{}", it.key.namespace, it.key.name)))
 }
 
-fn default(value: &mut Value, default: Value) {
+pub fn default(value: &mut Value, default: Value) {
     if value.is_null() {
         *value = default;
     }

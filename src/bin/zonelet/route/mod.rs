@@ -28,6 +28,8 @@ pub(super) enum Args {
     Host(router::Args),
     /// Send a node's queries for some zones to the zonelet in its cluster
     Node(node::Args),
+    /// Send the queries of a node's pods to zonelet, for as long as that answers
+    Pods(node::PodsArgs),
     /// Remove what a `route host` that was killed has left
     Clear,
 }
@@ -35,6 +37,7 @@ pub(super) enum Args {
 pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
     match args {
         Args::Node(args) => node::run(args).await,
+        Args::Pods(args) => node::run_for_pods(args).await,
         Args::Clear => with_routes().try_for_each(|resolver| resolver.route(&[])),
         Args::Host(args) => {
             let (mut router, mut stop, mut told) =

@@ -162,6 +162,21 @@ impl<'a> Blocks<'a> {
         closest.map_or((self.root(), &self.root.1.zone), |(block, key)| (block, &key.zone))
     }
 
+    /// The rules that act on names in `zone`, and that a zonelet in front of CoreDNS would pass by.
+    pub fn rules_on(&self, zone: &Name, server: IpAddr) -> Vec<String> {
+        let (closest, _) = self.closest(zone);
+        if closest.forwards(zone, server) {
+            return Vec::new();
+        }
+        let others = self.blocks.iter().filter(|block| block.all("kubernetes").next().is_none());
+        let inner = others.flat_map(|block| &block.keys).filter(|key| key.zone.is_within(zone));
+        let acting = closest.directives.iter().filter(|it| acts_on(it, closest, zone));
+        let first_line =
+            |it: &Directive<'_>| it.to_string().trim().lines().next().map(String::from);
+        let lines = acting.filter_map(first_line).map(|it| it.trim_end_matches([' ', '{']).into());
+        inner.map(|key| format!("the block {}", key.zone.host())).chain(lines).collect()
+    }
+
     pub fn fit(&self, zone: &Name, server: IpAddr) -> Fit {
         let (block, served) = self.closest(zone);
         let is_root = *served == Name::root();
@@ -288,6 +303,40 @@ fn goes_first(directive: &Directive<'_>, zone: &Name) -> bool {
         && directive.option("fallthrough").is_some_and(|zones| {
             zones.is_empty() || directive.name() == "kubernetes" && zones.iter().any(holds_zone)
         })
+}
+
+/// Whether a directive may give a name in `zone` another answer than zonelet does.
+fn acts_on(directive: &Directive<'_>, block: &Block<'_>, zone: &Name) -> bool {
+    const OPTIONS: [&str; 6] =
+        ["endpoint_pod_names", "ignore", "labels", "namespace_labels", "namespaces", "noendpoints"];
+    const REWRITE_WORDS: [&str; 8] =
+        ["continue", "stop", "{", "name", "ttl", "exact", "suffix", "regex"];
+    let is_related = |other: &Name| other.is_within(zone) || zone.is_within(other);
+    let mentions = |word: &str| has_variable(word) || names_in(word).iter().any(is_related);
+    match directive.name() {
+        name if NAMELESS.contains(&name) => false,
+        // It does for CoreDNS what the short cut does for zonelet.
+        "autopath" => false,
+        // These go by the client's address, which becomes zonelet's.
+        "acl" | "view" => true,
+        "kubernetes" => {
+            let falls_through =
+                |zones: Vec<&str>| zones.is_empty() || zones.into_iter().any(mentions);
+            zones_of(directive, block).is_none_or(|zones| zones.iter().any(is_related))
+                && (OPTIONS.iter().any(|option| directive.option(option).is_some())
+                    || directive.option("pods").is_none_or(|mode| mode != ["insecure"])
+                    || directive.option("fallthrough").is_some_and(falls_through))
+        }
+        "forward" => directive.arguments().take(1).flat_map(names_in).any(|it| it.is_within(zone)),
+        // Only what it replaces counts, and without a dot that can be in any name.
+        "rewrite" => (directive.words().find(|word| !REWRITE_WORDS.contains(word)))
+            .is_none_or(|from| mentions(from) || !from.contains('.') || names_in(from).is_empty()),
+        "template" if directive.option("match").is_none() => {
+            let zones = Vec::from_iter(directive.arguments().skip(2));
+            zones.is_empty() || zones.into_iter().any(|it| it == "." || mentions(it))
+        }
+        _ => directive.words().any(mentions),
+    }
 }
 
 /// The zones of a `kubernetes` directive, if they are known.

@@ -2,16 +2,21 @@
 //! numbers of attributes are those of `linux/netfilter/nf_tables.h`.
 
 use std::io::{self, ErrorKind, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use libc::c_int;
 use socket2::{Domain, Socket, Type};
 
+/// Why a node is left out if its table cannot be made.
+pub const REFUSED: &str = "its kernel refuses the redirect, which takes Linux 5.12 with nf_tables \
+                           and nft_ct, and NET_ADMIN, which a rootless node may lack";
+
 /// The kernel deletes such a table when the socket that made it closes.
 const TABLE_OWNER: u32 = 2;
-/// The key type by which `nft list` shows a protocol.
-const PROTOCOL_TYPE: u32 = 12;
-/// Has a write to a packet mend the UDP checksum.
+/// The key type by which `nft list` shows an address family.
+const FAMILY_TYPE: u32 = 2;
+/// Has a write to a packet mend the UDP or TCP checksum.
 const MEND_CHECKSUM: u32 = 1;
 /// Half of a socket's usual send buffer, which one batch must fit.
 const MAX_BATCH: usize = 100_000;
@@ -62,8 +67,53 @@ pub struct Field {
 }
 
 impl Field {
+    pub const SOURCE_PORT: Self = Self::of_transport(0, 2);
+    pub const DESTINATION_PORT: Self = Self::of_transport(2, 2);
+
+    pub const fn of_transport(offset: usize, length: usize) -> Self {
+        Self { header: libc::NFT_PAYLOAD_TRANSPORT_HEADER, offset, length }
+    }
+
+    const fn of_network(offset: usize, length: usize) -> Self {
+        Self { header: libc::NFT_PAYLOAD_NETWORK_HEADER, offset, length }
+    }
+
     fn attributes(self) -> Attributes {
         new().number(2, self.header).number(3, self.offset as c_int).number(4, self.length as c_int)
+    }
+}
+
+/// IPv4 or IPv6, and where its header has what.
+#[derive(Clone, Copy)]
+pub struct Family {
+    /// An `NFPROTO_*`.
+    number: c_int,
+    pub loopback: IpAddr,
+    pub source: Field,
+    pub destination: Field,
+    pub hop_limit: Field,
+}
+
+impl Family {
+    pub fn new(is_ipv6: bool) -> Self {
+        let (number, loopback, source, length, hop_limit) = match is_ipv6 {
+            true => (libc::NFPROTO_IPV6, Ipv6Addr::LOCALHOST.into(), 8, 16, 7),
+            false => (libc::NFPROTO_IPV4, Ipv4Addr::LOCALHOST.into(), 12, 4, 8),
+        };
+        Self {
+            number,
+            loopback,
+            source: Field::of_network(source, length),
+            destination: Field::of_network(source + length, length),
+            hop_limit: Field::of_network(hop_limit, 1),
+        }
+    }
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(v4) => v4.octets().into(),
+        IpAddr::V6(v6) => v6.octets().into(),
     }
 }
 
@@ -97,6 +147,19 @@ impl Rule {
         self.load(1, field).compare(libc::NFT_CMP_EQ, value)
     }
 
+    pub fn if_address(self, field: Field, address: IpAddr) -> Self {
+        self.if_equal(field, &octets(address))
+    }
+
+    /// Takes an `IPPROTO_*`.
+    pub fn if_protocol(self, protocol: c_int) -> Self {
+        self.if_meta(libc::NFT_META_L4PROTO, libc::NFT_CMP_EQ, &[protocol as u8])
+    }
+
+    pub fn if_marked(self, mark: u32) -> Self {
+        self.if_meta(libc::NFT_META_MARK, libc::NFT_CMP_EQ, &mark.to_ne_bytes())
+    }
+
     /// Compares only the bits that `mask` has, over any length.
     pub fn if_masked(mut self, mut field: Field, mask: &[u8], value: &[u8]) -> Self {
         for (mask, value) in mask.chunks(REGISTER_SIZE).zip(value.chunks(REGISTER_SIZE)) {
@@ -110,14 +173,14 @@ impl Rule {
         self
     }
 
-    /// Holds while a set of [`Table::add_timer`] has the packet's protocol.
+    /// Holds while a set of [`Table::add_timer`] has the packet's family.
     pub fn if_running(self, timer: &str) -> Self {
-        self.load_meta(libc::NFT_META_L4PROTO).then("lookup", &new().text(1, timer).number(2, 1))
+        self.load_meta(libc::NFT_META_NFPROTO).then("lookup", &new().text(1, timer).number(2, 1))
     }
 
     pub fn restart(self, timer: &str) -> Self {
         let update = new().text(1, timer).number(3, libc::NFT_DYNSET_OP_UPDATE).number(4, 1);
-        self.load_meta(libc::NFT_META_L4PROTO).then("dynset", &update)
+        self.load_meta(libc::NFT_META_NFPROTO).then("dynset", &update)
     }
 
     /// Swapping two fields of one header changes no checksum.
@@ -128,7 +191,22 @@ impl Rule {
     }
 
     pub fn set(self, field: Field, value: &[u8]) -> Self {
-        let write = field.attributes().number(5, 1).bytes(8, &MEND_CHECKSUM.to_be_bytes());
+        self.write(field.attributes(), value)
+    }
+
+    pub fn set_address(self, field: Field, address: IpAddr) -> Self {
+        let place = match address {
+            // Its header has a checksum too, at this offset.
+            IpAddr::V4(_) => {
+                field.attributes().number(6, libc::NFT_PAYLOAD_CSUM_INET).number(7, 10)
+            }
+            IpAddr::V6(_) => field.attributes(),
+        };
+        self.write(place, &octets(address))
+    }
+
+    fn write(self, place: Attributes, value: &[u8]) -> Self {
+        let write = place.number(5, 1).bytes(8, &MEND_CHECKSUM.to_be_bytes());
         self.then("immediate", &new().number(1, 1).data(2, value)).then("payload", &write)
     }
 
@@ -149,14 +227,15 @@ impl Rule {
 /// It lasts as long as this value, however the process ends.
 pub struct Table {
     socket: Socket,
-    /// An `NFPROTO_*`.
-    family: c_int,
+    pub family: Family,
     name: String,
     batch: Vec<u8>,
 }
 
 impl Table {
-    pub fn new(family: c_int, name: String) -> io::Result<Self> {
+    pub fn new(family: Family) -> io::Result<Self> {
+        // So that a pod and its successor can run side by side.
+        let name = format!("zonelet-{:08x}", fastrand::u32(..));
         let (domain, protocol) = (Domain::from(libc::AF_NETLINK), libc::NETLINK_NETFILTER.into());
         let socket = Socket::new(domain, Type::DGRAM.nonblocking(), Some(protocol))?;
         let mut table = Self { socket, family, name, batch: Vec::new() };
@@ -168,7 +247,7 @@ impl Table {
     /// A set whose elements expire.
     pub fn add_timer(&mut self, name: &str, time: Duration) -> io::Result<()> {
         let set = new().text(2, name).number(3, libc::NFT_SET_TIMEOUT | libc::NFT_SET_EVAL);
-        let set = set.bytes(4, &PROTOCOL_TYPE.to_be_bytes()).number(5, 1).number(10, 1);
+        let set = set.bytes(4, &FAMILY_TYPE.to_be_bytes()).number(5, 1).number(10, 1);
         self.add(libc::NFT_MSG_NEWSET, set.bytes(11, &(time.as_millis() as u64).to_be_bytes()))
     }
 
@@ -191,7 +270,12 @@ impl Table {
     fn add(&mut self, kind: c_int, attributes: Attributes) -> io::Result<()> {
         let (kind, flags) =
             (libc::NFNL_SUBSYS_NFTABLES << 8 | kind, libc::NLM_F_CREATE | libc::NLM_F_APPEND);
-        self.batch.extend(message(kind, flags, self.family, &attributes.text(1, &self.name)));
+        self.batch.extend(message(
+            kind,
+            flags,
+            self.family.number,
+            &attributes.text(1, &self.name),
+        ));
         if self.batch.len() > MAX_BATCH { self.commit() } else { Ok(()) }
     }
 

@@ -12,45 +12,34 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
-use libc::{NF_ACCEPT, NFT_CMP_EQ, NFT_CMP_NEQ};
+use libc::{NF_ACCEPT, NFT_CMP_NEQ};
 use nix::sys::socket::{
     ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, recvmsg, sendmsg, setsockopt,
     sockopt,
 };
-use socket2::{Domain, Socket, Type};
+use socket2::Domain;
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use zonelet::support::Name;
 use zonelet::support::wire::{EDNS_UDP_SIZE, HEADER, flag};
 
-use super::nftables::{Attributes, Field, Rule, Table};
+use super::lease::{Lease, MARK, marked_socket};
+use super::nftables::{Attributes, Family, Field, Rule, Table};
 
-/// Marks this program's own packets, which pass. Network plugins use higher bits.
-const MARK: u32 = 53;
-/// The redirect lapses this long after [`Redirect::renew`], should the process freeze.
-pub const LEASE: Duration = Duration::from_secs(3);
 /// Before connection tracking, and so before Docker's and kube-proxy's NAT.
 const PRIORITY: i32 = -450;
 const LOOPBACK_INDEX: u32 = 1;
 
-const SOURCE_PORT: Field = udp(0, 2);
-const DESTINATION_PORT: Field = udp(2, 2);
-const FLAGS: Field = udp(8 + 2, 2);
+const FLAGS: Field = Field::of_transport(8 + 2, 2);
 const NAME_START: usize = 8 + HEADER;
 /// Older kernels read at no offset past 255.
 const MAX_NAME: usize = 256 - NAME_START;
 
-const fn udp(offset: usize, length: usize) -> Field {
-    Field { header: libc::NFT_PAYLOAD_TRANSPORT_HEADER, offset, length }
-}
-
 /// That of one address family.
 pub struct Redirect {
     socket: UdpSocket,
-    /// The socket's port on loopback.
-    own: SocketAddr,
+    pub lease: Lease,
     _table: Table,
 }
 
@@ -70,21 +59,12 @@ impl Query {
     }
 }
 
-/// A socket whose queries are not redirected.
-pub fn exempt_socket(domain: Domain) -> io::Result<Socket> {
-    let socket = Socket::new(domain, Type::DGRAM.nonblocking(), None)?;
-    socket.set_mark(MARK)?;
-    Ok(socket)
-}
-
 impl Redirect {
     pub fn new(is_ipv6: bool, zones: &[Name]) -> io::Result<Self> {
-        let (any, loopback): (IpAddr, IpAddr) = match is_ipv6 {
-            true => (Ipv6Addr::UNSPECIFIED.into(), Ipv6Addr::LOCALHOST.into()),
-            false => (Ipv4Addr::UNSPECIFIED.into(), Ipv4Addr::LOCALHOST.into()),
-        };
+        let any: IpAddr =
+            if is_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
         let any = SocketAddr::new(any, 0);
-        let socket = exempt_socket(Domain::for_address(any))?;
+        let socket = marked_socket(Domain::for_address(any), MARK)?;
         if is_ipv6 {
             socket.set_only_v6(true)?;
             setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?;
@@ -93,13 +73,10 @@ impl Redirect {
         }
         socket.bind(&any.into())?;
         let socket = UdpSocket::from_std(socket.into())?;
-        let own = SocketAddr::new(loopback, socket.local_addr()?.port());
-        Ok(Self { socket, own, _table: table(is_ipv6, own.port(), zones)? })
-    }
-
-    /// Starts the lease, or starts it again.
-    pub async fn renew(&self) -> io::Result<()> {
-        self.socket.send_to(&[], self.own).await.map(drop)
+        let mut table = Table::new(Family::new(is_ipv6))?;
+        let lease = Lease::add_to(&mut table, "lease")?;
+        add_rules(&mut table, &lease, socket.local_addr()?.port(), zones)?;
+        Ok(Self { socket, lease, _table: table })
     }
 
     pub async fn receive(&self) -> io::Result<Query> {
@@ -154,20 +131,18 @@ impl Redirect {
     }
 }
 
-/// It is named after the port, so that a pod and its successor can run side by side.
-fn table(is_ipv6: bool, port: u16, zones: &[Name]) -> io::Result<Table> {
-    let (family, offset, length) =
-        if is_ipv6 { (libc::NFPROTO_IPV6, 8, 16) } else { (libc::NFPROTO_IPV4, 12, 4) };
-    let source = Field { header: libc::NFT_PAYLOAD_NETWORK_HEADER, offset, length };
-    let destination = Field { offset: offset + length, ..source };
+fn add_rules(table: &mut Table, lease: &Lease, port: u16, zones: &[Name]) -> io::Result<()> {
+    let Family { source, destination, .. } = table.family;
     let turn_round = |rule: Rule, field, port: &[u8]| {
         let untracked = rule.then("notrack", &Attributes::default());
         untracked.swap(source, destination).set(field, port).end(NF_ACCEPT)
     };
-    let mut table = Table::new(family, format!("zonelet-{port}"))?;
     let (port, dns) = (port.to_be_bytes(), 53_u16.to_be_bytes());
-    table.add_timer("lease", LEASE)?;
-    table.add_chain("redirect", None, [turn_round(Rule::default(), DESTINATION_PORT, &port)])?;
+    table.add_chain(
+        "redirect",
+        None,
+        [turn_round(Rule::default(), Field::DESTINATION_PORT, &port)],
+    )?;
 
     // A rule reads only at fixed offsets. So the name's first zero byte picks a chain, which knows
     // where a zone would start.
@@ -176,38 +151,38 @@ fn table(is_ipv6: bool, port: u16, zones: &[Name]) -> io::Result<Table> {
         table.add_chain(&chain(length), None, zones.iter().filter_map(|it| ends_in(it, length)))?;
     }
     let by_length = (1..=MAX_NAME).map(|length| {
-        Rule::default().if_equal(udp(NAME_START + length - 1, 1), &[0]).go_to(&chain(length))
+        Rule::default()
+            .if_equal(Field::of_transport(NAME_START + length - 1, 1), &[0])
+            .go_to(&chain(length))
     });
     table.add_chain("question", None, by_length)?;
 
-    let is_udp = Rule::default().if_meta(libc::NFT_META_L4PROTO, NFT_CMP_EQ, &[17]);
-    let is_own = is_udp.clone().if_meta(libc::NFT_META_MARK, NFT_CMP_EQ, &MARK.to_ne_bytes());
-    let from_port = is_own.clone().if_equal(SOURCE_PORT, &port);
+    let is_udp = Rule::default().if_protocol(libc::IPPROTO_UDP);
+    let is_own = is_udp.clone().if_marked(MARK);
+    let from_port = is_own.clone().if_equal(Field::SOURCE_PORT, &port);
     let kind = (flag::QR | flag::OPCODE | flag::RD).to_be_bytes();
-    let is_query = is_udp.clone().if_equal(DESTINATION_PORT, &dns);
+    let is_query = is_udp.clone().if_equal(Field::DESTINATION_PORT, &dns);
     let is_query = is_query.if_masked(FLAGS, &kind, &flag::RD.to_be_bytes());
     let output = [
-        from_port.clone().if_equal(DESTINATION_PORT, &port).restart("lease").end(NF_ACCEPT),
-        turn_round(from_port, SOURCE_PORT, &dns),
+        turn_round(from_port, Field::SOURCE_PORT, &dns),
         is_own.end(NF_ACCEPT),
-        is_query.if_running("lease").go_to("question"),
+        lease.guard(is_query).go_to("question"),
     ];
     table.add_chain("output", Some(("route", libc::NF_INET_LOCAL_OUT, PRIORITY)), output)?;
-    let from_outside = (is_udp.if_equal(DESTINATION_PORT, &port)).if_meta(
+    let from_outside = (is_udp.if_equal(Field::DESTINATION_PORT, &port)).if_meta(
         libc::NFT_META_IIF,
         NFT_CMP_NEQ,
         &LOOPBACK_INDEX.to_ne_bytes(),
     );
     let input = [from_outside.end(libc::NF_DROP)];
     table.add_chain("input", Some(("filter", libc::NF_INET_LOCAL_IN, PRIORITY)), input)?;
-    table.commit()?;
-    Ok(table)
+    table.commit()
 }
 
 /// Takes a name of this length if it ends in `zone`, in either case.
 fn ends_in(zone: &Name, length: usize) -> Option<Rule> {
     let zone = zone.wire();
-    let field = udp(NAME_START + length.checked_sub(zone.len())?, zone.len());
+    let field = Field::of_transport(NAME_START + length.checked_sub(zone.len())?, zone.len());
     let mask = zone.iter().map(|byte| if byte.is_ascii_lowercase() { !0x20 } else { !0 });
     Some(Rule::default().if_masked(field, &Vec::from_iter(mask), zone).go_to("redirect"))
 }

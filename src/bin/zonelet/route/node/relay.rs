@@ -15,7 +15,9 @@ use zonelet::Rcode;
 use zonelet::support::wire::{MAX_MESSAGE, Message, flag, query_packet, with_length};
 use zonelet::support::{Name, RecordType, outermost_plain};
 
-use super::redirect::{LEASE, Query, Redirect, exempt_socket};
+use super::lease::{MARK, RENEW_EVERY, marked_socket};
+use super::nftables::REFUSED;
+use super::redirect::{Query, Redirect};
 
 /// Each takes 236 rules in the kernel.
 const MAX_ZONES: usize = 100;
@@ -40,10 +42,7 @@ impl Relay {
         let first = zones.first().context("it was given no zone")?;
         anyhow::ensure!(zones.len() <= MAX_ZONES, "it routes at most {MAX_ZONES} zones");
         let is_ipv6 = self.zonelet.is_ipv6();
-        let main = Redirect::new(is_ipv6, &zones).context(
-            "its kernel refuses the redirect, which takes Linux 5.12 with nf_tables and nft_ct, \
-             and NET_ADMIN, which a rootless node may lack",
-        )?;
+        let main = Redirect::new(is_ipv6, &zones).context(REFUSED)?;
         let tested = timeout(TEST_PATIENCE, self.test(&main, first)).await.map_err(io::Error::from);
         tested.flatten().context("a redirected query gets lost, perhaps in its firewall")?;
         // A kernel may lack the other family.
@@ -56,7 +55,7 @@ impl Relay {
 
     /// Sends a packet the way of a query, and back.
     async fn test(&self, redirect: &Redirect, zone: &Name) -> io::Result<()> {
-        redirect.renew().await?;
+        redirect.lease.renew()?;
         let socket =
             socket2::Socket::new(Domain::for_address(self.zonelet), socket2::Type::DGRAM, None)?;
         let packet = query_packet(fastrand::u16(..), flag::RD, zone.wire(), RecordType::SOA);
@@ -72,11 +71,11 @@ impl Relay {
     }
 
     async fn serve(&self, redirect: &Redirect) -> io::Result<()> {
-        let (mut renewals, mut under_way) = (interval(LEASE / 6), FuturesUnordered::new());
+        let (mut renewals, mut under_way) = (interval(RENEW_EVERY), FuturesUnordered::new());
         loop {
             tokio::select! {
                 // This fails where the family is turned off, and then it has no queries either.
-                _ = renewals.tick() => drop(redirect.renew().await),
+                _ = renewals.tick() => drop(redirect.lease.renew()),
                 query = redirect.receive(), if under_way.len() < MAX_QUERIES => {
                     under_way.push(self.relay(redirect, query?));
                 }
@@ -165,11 +164,11 @@ fn with_flags(packet: &[u8], flags: u16) -> Vec<u8> {
 }
 
 async fn ask(server: SocketAddr, query: &[u8], patience: Duration) -> Option<Vec<u8>> {
-    let socket = exempt_socket(Domain::for_address(server)).ok()?;
+    let socket = marked_socket(Domain::for_address(server), MARK).ok()?;
     timeout(patience, exchange(socket, server, query)).await.ok()?.ok()
 }
 
-async fn exchange(
+pub async fn exchange(
     socket: socket2::Socket,
     server: SocketAddr,
     query: &[u8],
