@@ -1,8 +1,9 @@
-//! Time to ready, memory and latency with many Ingresses, against a real API server. Linux only.
+//! Time to ready, memory and latency with many objects, against a real API server. Linux only.
 //!
-//! `cargo bench --bench scale -- [--mirrors | --records] [SIZE...]`
+//! `cargo bench --bench scale -- [--mirrors | --records | --services] [SIZE...]`
 
 mod probe;
+mod services;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -34,6 +35,8 @@ fn main() {
     let cluster = Cluster::start();
     if arguments.iter().any(|argument| argument == "--records") {
         return converge(&cluster);
+    } else if arguments.iter().any(|argument| argument == "--services") {
+        return services::run(&cluster, &sizes);
     }
 
     println!(
@@ -59,7 +62,6 @@ fn host(index: usize) -> String {
 
 /// Ingresses as `kubectl apply` leaves them, with a copy of each in an annotation.
 fn create(cluster: &Cluster, indexes: Range<usize>) {
-    const THREADS: usize = 4;
     let create_one = |index| {
         let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
         let http = json!({"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]});
@@ -76,10 +78,15 @@ fn create(cluster: &Cluster, indexes: Range<usize>) {
         cluster.expect("POST", INGRESSES, &ingress);
         set_address(cluster, index, "192.0.2.1");
     };
+    in_parallel(indexes, create_one);
+}
+
+fn in_parallel(indexes: Range<usize>, work: impl Fn(usize) + Sync) {
+    const THREADS: usize = 4;
     std::thread::scope(|scope| {
         for first in 0..THREADS {
             let share = indexes.clone().skip(first).step_by(THREADS);
-            scope.spawn(move || share.for_each(create_one));
+            scope.spawn(|| share.for_each(&work));
         }
     });
 }
@@ -90,10 +97,13 @@ fn set_address(cluster: &Cluster, index: usize, address: &str) {
 }
 
 /// A ready server, and how long it took to get there.
-fn start(cluster: &Cluster) -> (Zonelet, Duration) {
+fn start(cluster: &Cluster, flags: &[&str]) -> (Zonelet, Duration) {
     let mut command = Zonelet::command();
     command.env_remove("ZONELET_WORKERS");
-    command.args(["--kubernetes", "--zone", "lab.test"]).env("KUBECONFIG", cluster.kubeconfig());
+    command
+        .args(["--kubernetes", "--zone", "lab.test"])
+        .args(flags)
+        .env("KUBECONFIG", cluster.kubeconfig());
     let began = Instant::now();
     let server = Zonelet::spawn(&mut command);
     probe::poll(Duration::from_millis(2), || server.get("/readyz").0 == 200);
@@ -102,15 +112,18 @@ fn start(cluster: &Cluster) -> (Zonelet, Duration) {
 
 fn measure(cluster: &Cluster, size: usize, label: &str) {
     let time_one_start = |_| {
-        let (mut server, took) = start(cluster);
+        let (mut server, took) = start(cluster, &[]);
         assert_eq!(server.short(&host(size - 1), "A").split('.').count(), 4);
         server.process.terminate();
         took.as_secs_f64()
     };
     let ready = probe::median((0..STARTS).map(time_one_start).collect());
-    let (mut server, _) = start(cluster);
+    let (mut server, _) = start(cluster, &[]);
     probe::await_rest(&server);
-    let changes = probe::changes(cluster, &server, size);
+    let changes = probe::changes(cluster, &server, INGRESSES, || {
+        let (index, address) = (fastrand::usize(..size), probe::random_address());
+        (host(index), address.clone(), move || set_address(cluster, index, &address))
+    });
     println!(
         "| {label} | {:.0} ms | {:.1} MiB | {:.1} MiB | {:.2} ms | {:.2} ms | {:.2} ms |",
         ready * 1e3,
@@ -147,7 +160,7 @@ fn converge(cluster: &Cluster) {
     create(cluster, 0..EACH);
     (0..EACH).for_each(|index| _ = cluster.apply(&record(&format!("api-{index}"))));
     let began = Instant::now();
-    let (server, _) = start(cluster);
+    let (server, _) = start(cluster, &[]);
     probe::poll(Duration::from_millis(50), || writes(&server, STATUSES) >= 2 * EACH);
     let took = began.elapsed();
     let succeeded = |it: &&Value| it["status"]["lastOperation"]["state"] == "Succeeded";
@@ -158,7 +171,7 @@ fn converge(cluster: &Cluster) {
 /// Lets zonelet write all mirrors, and meanwhile times queries and a record of Gardener's.
 fn mirror_all(cluster: &Cluster, size: usize) -> String {
     cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
-    let ((mut server, _), began) = (start(cluster), Instant::now());
+    let ((mut server, _), began) = (start(cluster, &[]), Instant::now());
     let statuses = || writes(&server, STATUSES);
     eventually_eq(true, || statuses() > 0_usize);
 

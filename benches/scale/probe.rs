@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::host;
 use crate::support::cluster::Cluster;
 use crate::support::{PATIENCE, Zonelet};
-use crate::{INGRESSES, host, set_address};
 
 const CHANGES: usize = 200;
 /// A tighter loop would take a core from the API server and from zonelet.
@@ -26,10 +26,20 @@ pub struct Changes {
     pub to_answer: f64,
 }
 
-pub fn changes(cluster: &Cluster, server: &Zonelet, size: usize) -> Changes {
-    let newest = cluster.get(&format!("{INGRESSES}?limit=1")).unwrap();
+pub fn random_address() -> String {
+    std::net::Ipv4Addr::from(10 << 24 | fastrand::u32(..1 << 24)).to_string()
+}
+
+/// `next` gives a name, an address, and a write to one object at `path` that leads the one to the other.
+pub fn changes<W: FnOnce() + Send>(
+    cluster: &Cluster,
+    server: &Zonelet,
+    path: &str,
+    mut next: impl FnMut() -> (String, String, W),
+) -> Changes {
+    let newest = cluster.get(&format!("{path}?limit=1")).unwrap();
     let version = newest["metadata"]["resourceVersion"].as_str().unwrap();
-    let url = format!("{INGRESSES}?watch=1&resourceVersion={version}");
+    let url = format!("{path}?watch=1&resourceVersion={version}");
     let watch = cluster.send("GET", &url, &Value::Null).unwrap().into_body().into_reader();
     let (seen, sightings) = mpsc::channel();
     std::thread::spawn(move || {
@@ -40,11 +50,9 @@ pub fn changes(cluster: &Cluster, server: &Zonelet, size: usize) -> Changes {
     meter.read(server);
     let (mut to_watch, mut to_answer) = (Vec::new(), Vec::new());
     for _ in 0..CHANGES {
-        let index = fastrand::usize(..size);
-        let address = std::net::Ipv4Addr::from(10 << 24 | fastrand::u32(..1 << 24)).to_string();
-        let (name, began) = (host(index), Instant::now());
+        let ((name, address, write), began) = (next(), Instant::now());
         let answered = std::thread::scope(|scope| {
-            scope.spawn(|| set_address(cluster, index, &address));
+            scope.spawn(write);
             poll(QUERY_PAUSE, || server.short(&name, "A") == address);
             began.elapsed().as_secs_f64()
         });
