@@ -16,8 +16,8 @@ const ENDPOINTS: usize = 10;
 
 pub fn run(cluster: &Cluster, sizes: &[usize]) {
     println!(
-        "| Services | endpoints | ready | resident | CoreDNS's | CPU per endpoint's change | watch to \
-         answer | a new Service, from its watch event |\n|---|---|---|---|---|---|---|---|"
+        "| Services | endpoints | ready | resident | CoreDNS's, at first | at its least | CPU per endpoint's change | watch to \
+         answer | a new Service, from its watch event |\n|---|---|---|---|---|---|---|---|---|"
     );
     let mut count = 0;
     for &size in sizes {
@@ -72,9 +72,9 @@ fn measure(cluster: &Cluster, size: usize) {
         (first(index), address, write)
     });
     let resident = server.process.mebibytes("VmRSS:");
-    let of_coredns = coredns_memory(cluster, &first(size - 1));
+    let (at_first, least) = coredns_memory(cluster, &first(size - 1));
     println!(
-        "| {size} | {} | {} ms | {resident:.1} MiB | {of_coredns:.1} MiB | {:.2} ms | {:.2} ms | {:.2} ms |",
+        "| {size} | {} | {} ms | {resident:.1} MiB | {at_first:.1} MiB | {least:.1} MiB | {:.2} ms | {:.2} ms | {:.2} ms |",
         size * ENDPOINTS,
         ready.as_millis(),
         changes.cpu * 1e3,
@@ -102,8 +102,8 @@ fn new_services(cluster: &Cluster, server: &Zonelet) -> f64 {
     changes.to_answer
 }
 
-/// The least that it takes after it has read the cluster.
-fn coredns_memory(cluster: &Cluster, name: &str) -> f64 {
+/// Once it has read the cluster, and the least that it takes after that.
+fn coredns_memory(cluster: &Cluster, name: &str) -> (f64, f64) {
     let (folder, address) =
         (tempfile::tempdir().unwrap(), SocketAddr::from(([127, 0, 0, 1], free_port())));
     let corefile = format!(
@@ -117,10 +117,11 @@ fn coredns_memory(cluster: &Cluster, name: &str) -> f64 {
     let coredns = Process::spawn(command.current_dir(&folder).env("GODEBUG", "madvdontneed=1"));
     probe::poll(Duration::from_millis(100), || short(address, name, "A").starts_with("10."));
     // Go collects garbage at least every two minutes, and only then gives memory back.
-    let (began, mut least) = (Instant::now(), f64::MAX);
+    let (began, at_first) = (Instant::now(), coredns.mebibytes("VmRSS:"));
+    let mut least = at_first;
     while began.elapsed() < Duration::from_secs(150) {
         least = least.min(coredns.mebibytes("VmRSS:"));
         std::thread::sleep(Duration::from_secs(1));
     }
-    least
+    (at_first, least)
 }

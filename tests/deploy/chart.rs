@@ -105,7 +105,9 @@ impl Release {
     }
 
     pub fn workload(&self) -> &Value {
-        self.all("DaemonSet").chain(self.all("Deployment")).next().unwrap()
+        let mut all = self.all("DaemonSet").chain(self.all("Deployment"));
+        all.find(|it| it["spec"]["selector"]["matchLabels"]["app.kubernetes.io/name"] == "zonelet")
+            .unwrap()
     }
 
     pub fn pod_template(&self) -> &Value {

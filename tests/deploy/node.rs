@@ -152,3 +152,53 @@ fn a_node_that_cannot_be_routed_says_why_and_stays_as_it_was() {
     firewall("-D");
     eventually_eq("10.0.0.1", || ask(&network, "10.0.0.1.nip.io"));
 }
+
+#[test]
+#[ignore = "needs root and dig"]
+fn in_both_families_zonelet_takes_all_queries_for_the_clusters_dns_but_its_own() {
+    for prefix in ["10.96.0.", "fd00:96::"] {
+        let network = Network::new(false);
+        let [cluster_dns, local, any] = [10, 11, 12].map(|last| format!("{prefix}{last}"));
+        let _coredns = network.name_server(
+            &cluster_dns,
+            &[
+                "--no-synthesize",
+                "--zone=.",
+                "--record=*.example A 192.0.2.9",
+                "--record=*.io A 192.0.2.9",
+            ],
+        );
+        network.add_address(&local);
+        let mut command = network.command(binary());
+        command.args([
+            "route",
+            "pods",
+            &cluster_dns,
+            &local,
+            &any,
+            "--cluster-domain=cluster.local",
+        ]);
+        let route = Process::spawn(&mut command);
+        route.wait_for_log("no zonelet answers");
+        let ask =
+            |question: &str| network.dig(&format!("+tries=1 +time=1 @{cluster_dns} {question}"));
+        assert_eq!(ask("10.0.0.1.nip.io"), "192.0.2.9");
+
+        let manifests = tempfile::tempdir().unwrap();
+        let socket = std::net::SocketAddr::new(cluster_dns.parse().unwrap(), 53);
+        let flags = format!(
+            "--cluster-domain=cluster.local --service=zonelet --manifests={} --forward={socket} \
+             --forward=tcp.example=tcp://{socket}",
+            manifests.path().display()
+        );
+        let zonelet = network.name_server(&any, &Vec::from_iter(flags.split(' ')));
+        eventually_eq("10.0.0.1", || ask("10.0.0.1.nip.io"));
+        assert_eq!(ask("+tcp 10.0.0.1.nip.io"), "10.0.0.1");
+        for name in ["udp.example", "tcp.example"] {
+            assert_eq!(ask(name), "192.0.2.9");
+            zonelet.wait_for_log(name);
+        }
+        zonelet.signal(Signal::SIGSTOP);
+        eventually_eq("192.0.2.9", || ask("10.0.0.1.nip.io"));
+    }
+}

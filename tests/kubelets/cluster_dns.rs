@@ -16,6 +16,8 @@ const SPELLED: (&str, &str) = ("10.0.0.1.nip.io", "10.0.0.1");
 const PROMISE: Duration = Duration::from_secs(5);
 const COREFILE: &str = "kubectl -n kube-system get configmap coredns -o jsonpath={.data}";
 
+type Scenario = (&'static str, fn(&Front));
+
 struct Front {
     lab: Lab,
     /// The process of a pod on each node, which has run since before the install.
@@ -31,12 +33,13 @@ fn pods_ask_zonelet_and_fall_back_to_coredns() {
         (lab.state(), lab.sh(COREFILE), [1, 2].map(|it| start_pod(&lab, it)));
     lab.install("--only cluster --cluster-dns --set drainSeconds=8");
     let front = Front { lab, pods, corefile };
-    let scenarios: [(&str, fn(&Front)); 7] = [
+    let scenarios: [Scenario; 8] = [
         ("running pods get all names", running_pods_get_all_names),
         ("a rollout", a_rollout_loses_no_query),
         ("one frozen server", a_frozen_server_costs_only_its_node),
-        ("all frozen", |front| front.survives("STOP")),
-        ("all killed", |front| front.survives("KILL")),
+        ("all frozen", |front| front.survives("STOP", "")),
+        ("the servers are killed", |front| front.survives("KILL", "serve")),
+        ("all killed", |front| front.survives("KILL", "")),
         ("off and on", it_can_be_turned_off_and_on),
         ("the namespace is deleted", the_namespace_may_be_deleted),
     ];
@@ -124,8 +127,8 @@ impl Front {
         outages
     }
 
-    fn survives(&self, signal: &str) {
-        self.outages(|| [1, 2].into_iter().for_each(|node| self.signal(node, signal, "")));
+    fn survives(&self, signal: &str, command: &str) {
+        self.outages(|| [1, 2].into_iter().for_each(|node| self.signal(node, signal, command)));
         self.gets(1, ("example.com", "172.18.0.1"));
     }
 }

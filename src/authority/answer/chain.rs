@@ -212,6 +212,11 @@ impl<O: Output> Chain<'_, '_, O> {
                     self.put_made(name, kind, target.wire(), outcome)?;
                 }
             }
+            Found::ClusterPointers(pointers) => {
+                for set in pointers.to_node().node().sets() {
+                    self.put_signed(Answer, name, set, outcome)?;
+                }
+            }
             Found::Asker => {
                 let mut text = Cursor::new([0; 48]);
                 write!(text, " {}", self.asker.ip()).map_err(|_| Full)?;

@@ -1,22 +1,24 @@
 //! The names of a cluster's Services and pods, by Kubernetes' DNS specification 1.1.0.
 //!
 //! Nobody contends for them, and there can be hundreds of thousands. So they are no claims: each
-//! Service is one small table, and `pod` names are read as they are asked.
+//! Service is one small table, and PTR records and `pod` names are worked out as they are asked.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::lookup::{Found, Outcome, Rule, decided_by};
 use super::node::{Node, OwnedNode, Set};
 use super::overlay::{Children, Entry, Overlay};
 use super::rules::{MAX_SET_SIZE, set_size};
-use super::{SharedMap, Snapshot, Writer, Zone, ZoneSettings};
-use crate::dns::name::{self, MAX_LABEL, Name, NameBuf, first_label, redirected};
+use super::{SharedMap, Zone, ZoneSettings};
+use crate::authority::synthesis::reversed_address;
+use crate::dns::name::{self, MAX_LABEL, Name, first_label};
 use crate::dns::record_type::RecordType;
 
 /// As in CoreDNS's `kubernetes` plugin.
 pub const CLUSTER_TTL: u32 = 5;
+const SVC: &[u8] = b"\x03svc";
 const VERSION: &[u8] = b"\x051.1.0";
 
 /// The values of each type at each name.
@@ -90,38 +92,55 @@ fn addresses(set: Set<'_>) -> impl Iterator<Item = IpAddr> {
     })
 }
 
+/// What a name in the domain stands for.
+pub(super) enum Named<'a> {
+    Records(Node<'a>),
+    Pod(IpAddr),
+    /// Only names below it.
+    Parent,
+}
+
 /// Copies share all that they have in common.
 #[derive(Clone)]
 pub(super) struct ClusterDomain {
     pub apex: Name,
-    source: Arc<str>,
-    namespaces: imbl::OrdSet<Box<[u8]>>,
-    services: SharedMap<Arc<ServiceTable>>,
-    /// The PTR records of cluster IPs, which hide those of endpoints with the same address.
-    of_cluster_ips: Overlay,
-    of_endpoints: Overlay,
+    pub source: Arc<str>,
+    pub namespaces: imbl::OrdSet<Box<[u8]>>,
+    pub services: SharedMap<Arc<ServiceTable>>,
+    /// For each address, the first two labels of each Service that has it, in place of a node.
+    by_address: Overlay,
     version: OwnedNode,
     /// Answers for the PTR records that no zone holds.
-    outside: Arc<Zone>,
+    pub outside: Arc<Zone>,
 }
 
 impl ClusterDomain {
-    /// `zone` is the closest that holds the name. `None` leaves the name to it, or to upstreams.
-    pub fn lookup<'a>(
-        &'a self,
-        zone: Option<&'a Zone>,
-        name: &[u8],
-        rtype: RecordType,
-    ) -> Option<Outcome<'a>> {
-        let found = match zone {
-            Some(zone) if zone.apex == self.apex => self.find(name, rtype)?,
-            _ if rtype == RecordType::PTR => {
-                let entry = self.of_cluster_ips.get(name).or_else(|| self.of_endpoints.get(name));
-                Found::Records(entry?.node.get(rtype)?)
-            }
-            _ => return None,
-        };
-        Some(Outcome { zone: zone.unwrap_or(&self.outside), found, rule: Rule::Cluster })
+    pub fn new(apex: &Name, source: &Arc<str>) -> Self {
+        let version = [(RecordType::TXT, CLUSTER_TTL, [VERSION].into_iter())];
+        Self {
+            apex: apex.clone(),
+            source: source.clone(),
+            namespaces: imbl::OrdSet::new(),
+            services: SharedMap::default(),
+            by_address: Overlay::default(),
+            version: OwnedNode::new(version.into_iter()),
+            outside: Zone::new(Name::root(), ZoneSettings::default(), None).into(),
+        }
+    }
+
+    /// Those of a reverse name, if a Service has its address.
+    pub fn pointers(&self, name: &[u8]) -> Option<Pointers<'_>> {
+        let address = reversed_address(name)?;
+        self.services_at(address).next().map(|_| Pointers { cluster: self, address })
+    }
+
+    /// `NAMESPACE.svc.DOMAIN`, for a name below that and below none of the namespace's Services.
+    pub fn searched_domain<'a>(&self, name: &'a [u8]) -> Option<&'a [u8]> {
+        let [Some(kind), Some(namespace), Some(service)] = self.path(name) else { return None };
+        let is_searched = name::is_within(name, self.apex.wire())
+            && first_label(kind) == b"svc"
+            && self.namespaces.contains(first_label(namespace));
+        (is_searched && !self.services.contains_key(service)).then_some(namespace)
     }
 
     /// The ancestors of a name in the domain that have one, two and three labels more than that.
@@ -130,59 +149,88 @@ impl ClusterDomain {
         below.fold([None; 3], |[first, second, _], suffix| [Some(suffix), first, second])
     }
 
-    fn find(&self, name: &[u8], rtype: RecordType) -> Option<Found<'_>> {
+    /// Takes a name in the domain.
+    pub fn find(&self, name: &[u8]) -> Option<Named<'_>> {
         let [kind, namespace, leaf] = self.path(name);
         let is_there = |namespace| self.namespaces.contains(first_label(namespace));
-        let node = match (first_label(kind?), namespace, leaf) {
+        match (first_label(kind?), namespace, leaf) {
             (b"svc", _, Some(service)) => {
-                self.services.get(service)?.get(&name[..name.len() - service.len()])?
+                let prefix = &name[..name.len() - service.len()];
+                self.services.get(service)?.get(prefix).map(Named::Records)
             }
             (b"pod", Some(namespace), Some(pod)) if pod == name && is_there(namespace) => {
-                let address = dashed_address(first_label(pod))?;
-                let family = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
-                let is_asked = rtype == family || rtype == RecordType::ANY;
-                return Some(if is_asked {
-                    Found::Address(address, CLUSTER_TTL)
-                } else {
-                    Found::NoData
-                });
+                dashed_address(first_label(pod)).map(Named::Pod)
             }
-            (b"svc" | b"pod", _, None) if namespace.is_none_or(is_there) => {
-                return Some(Found::NoData);
-            }
-            (b"dns-version", None, _) => self.version.node(),
-            _ => return None,
-        };
-        Some(decided_by(node, rtype).unwrap_or(Found::NoData))
+            (b"svc" | b"pod", _, None) => namespace.is_none_or(is_there).then_some(Named::Parent),
+            (b"dns-version", None, _) => Some(Named::Records(self.version.node())),
+            _ => None,
+        }
     }
 
-    fn set_service(&mut self, service: &Name, new: Option<Arc<ServiceTable>>) {
+    fn services_at(&self, address: IpAddr) -> impl Iterator<Item = &[u8]> {
+        let mut rest = self.by_address.get(&octets(address)).map_or(&[][..], |entry| entry.node.0);
+        std::iter::from_fn(move || {
+            rest.split_off(..rest.len() - name::parent(name::parent(rest)?)?.len())
+        })
+    }
+
+    pub fn set_service(&mut self, service: &Name, new: Option<Arc<ServiceTable>>) {
         let old = match &new {
             Some(table) => self.services.insert(service.clone(), table.clone()),
             None => self.services.remove(service),
         };
-        let [old, new] = [&old, &new]
-            .map(|table| BTreeSet::from_iter(table.iter().flat_map(|it| it.pointers())));
-        for pointer @ &(address, prefix) in old.symmetric_difference(&new) {
-            let (name, target) = (name::reverse_name(address), [prefix, service.wire()].concat());
-            let all =
-                if prefix.is_empty() { &mut self.of_cluster_ips } else { &mut self.of_endpoints };
-            let set = all.get(name.wire()).and_then(|entry| entry.node.get(RecordType::PTR));
-            let mut targets = BTreeSet::from_iter(set.into_iter().flat_map(Set::values));
-            _ = if new.contains(pointer) {
-                targets.insert(&target)
-            } else {
-                targets.remove(&*target)
-            };
-            let node = (!targets.is_empty()).then(|| {
-                OwnedNode::new(
-                    [(RecordType::PTR, CLUSTER_TTL, fitting(targets.into_iter()))].into_iter(),
-                )
-            });
-            let entry =
-                node.as_ref().map(|it| Entry { node: it.node(), children: Children::default() });
-            all.set(name.wire(), entry);
+        let [old, new] = [old, new].map(|table| {
+            BTreeSet::from_iter(
+                table.iter().flat_map(|it| it.pointers()).map(|(address, _)| address),
+            )
+        });
+        let own = &service.wire()[..service.wire().len() - SVC.len() - self.apex.wire().len()];
+        for address in old.symmetric_difference(&new) {
+            let others = self.services_at(*address).filter(|other| *other != own);
+            let all = Vec::from_iter(others.chain(new.contains(address).then_some(own))).concat();
+            let entry = Entry { node: Node(&all), children: Children::default() };
+            self.by_address.set(&octets(*address), (!all.is_empty()).then_some(entry));
         }
+    }
+}
+
+/// The PTR records of an address that Services have.
+#[derive(Clone, Copy)]
+pub struct Pointers<'a> {
+    cluster: &'a ClusterDomain,
+    address: IpAddr,
+}
+
+impl Pointers<'_> {
+    /// A cluster IP hides the endpoints that have the same address.
+    pub fn to_node(self) -> OwnedNode {
+        let Self { cluster, address } = self;
+        let (mut of_services, mut of_endpoints) = (BTreeSet::new(), BTreeSet::new());
+        for labels in cluster.services_at(address) {
+            let service = [labels, SVC, cluster.apex.wire()].concat();
+            let pointers =
+                cluster.services.get(&service[..]).into_iter().flat_map(|it| it.pointers());
+            for (_, prefix) in pointers.filter(|(other, _)| *other == address) {
+                let targets = if prefix.is_empty() { &mut of_services } else { &mut of_endpoints };
+                targets.insert([prefix, &service].concat());
+            }
+        }
+        let targets = if of_services.is_empty() { of_endpoints } else { of_services };
+        let values = fitting(targets.iter().map(Vec::as_slice));
+        OwnedNode::new([(RecordType::PTR, CLUSTER_TTL, values)].into_iter())
+    }
+}
+
+impl fmt::Debug for Pointers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)
+    }
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(v4) => v4.octets().into(),
+        IpAddr::V6(v6) => v6.octets().into(),
     }
 }
 
@@ -196,79 +244,4 @@ fn dashed_address(label: &[u8]) -> Option<IpAddr> {
         }
         str::from_utf8(text).ok()?.parse().ok()
     })
-}
-
-impl Snapshot {
-    /// The name that a pod's search list would arrive at, after this first try. For
-    /// `NAME.NAMESPACE.svc.DOMAIN` that is `NAME`, if it has an answer in a zone here, and nothing
-    /// in the cluster's domain would come before it.
-    pub fn short_cut(&self, name: &[u8], rtype: RecordType) -> Option<NameBuf> {
-        let cluster = self.cluster.as_ref().filter(|it| name::is_within(name, it.apex.wire()))?;
-        let [Some(kind), Some(namespace), Some(service)] = cluster.path(name) else { return None };
-        if first_label(kind) != b"svc"
-            || !cluster.namespaces.contains(first_label(namespace))
-            || cluster.services.contains_key(service)
-            || matches!(rtype, RecordType::CNAME | RecordType::ANY)
-            || self.is_incomplete(name)
-        {
-            return None;
-        }
-        let target = redirected(name, namespace, &[0])?;
-        self.zone_of(target.wire())?;
-        let has_answer = match self.lookup(target.wire(), rtype)?.found {
-            Found::Records(_) | Found::Address(..) | Found::Alias(_) => true,
-            Found::NoData => rtype.is_address() && self.has_address(target.wire()),
-            _ => false,
-        };
-        let is_missing = |domain| {
-            let later = redirected(name, namespace, domain);
-            let outcome = later.as_ref().and_then(|later| self.lookup(later.wire(), rtype));
-            outcome.is_some_and(|it| matches!(it.found, Found::NoName))
-        };
-        (has_answer && is_missing(kind) && is_missing(cluster.apex.wire())).then_some(target)
-    }
-}
-
-impl Writer {
-    /// Serves a zone for a cluster's names. Returns false if another source has one.
-    pub fn set_cluster_domain(&mut self, source: &Arc<str>, apex: &Name) -> bool {
-        if let Some(cluster) = &self.draft.cluster {
-            return cluster.source == *source;
-        }
-        // Pods try all short names here, so an object's host could take any domain from them.
-        let zone = self.settings.zones.entry(apex.clone()).or_default();
-        zone.namespaces.get_or_insert_default();
-        zone.rotate = true;
-        self.touched_zones.insert(apex.clone());
-        let version = [(RecordType::TXT, CLUSTER_TTL, [VERSION].into_iter())];
-        self.draft.cluster = Some(Arc::new(ClusterDomain {
-            apex: apex.clone(),
-            source: source.clone(),
-            namespaces: imbl::OrdSet::new(),
-            services: SharedMap::default(),
-            of_cluster_ips: Overlay::default(),
-            of_endpoints: Overlay::default(),
-            version: OwnedNode::new(version.into_iter()),
-            outside: Zone::new(Name::root(), ZoneSettings::default(), None).into(),
-        }));
-        true
-    }
-
-    /// Says whether the cluster has a namespace.
-    pub fn set_namespace(&mut self, name: &str, exists: bool) {
-        let Some(cluster) = self.draft.cluster.as_mut().map(Arc::make_mut) else { return };
-        match exists {
-            true => cluster.namespaces.insert(name.as_bytes().into()),
-            false => cluster.namespaces.remove(name.as_bytes()),
-        };
-    }
-
-    /// Replaces the names of a Service, and its PTR records.
-    pub fn set_service(&mut self, service: &Name, table: Option<ServiceTable>) {
-        let Some(cluster) = &mut self.draft.cluster else { return };
-        if cluster.services.get(service).map(Arc::as_ref) != table.as_ref() {
-            Arc::make_mut(cluster).set_service(service, table.map(Arc::new));
-            self.touched_names.extend(self.flattener.dependents(service, true));
-        }
-    }
 }

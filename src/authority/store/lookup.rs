@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::cluster_domain::{CLUSTER_TTL, ClusterDomain, Named, Pointers};
 use super::node::{Node, Set};
 use super::{Rank, Snapshot, Zone};
 use crate::authority::synthesis::{Form, Reverse, ReverseName, Spelling};
@@ -31,6 +32,8 @@ pub enum Found<'a> {
     Address(IpAddr, u32),
     /// A PTR record to the name that spells the address.
     Pointer(&'a Reverse, IpAddr),
+    /// PTR records to the names of a cluster's Services or endpoints.
+    ClusterPointers(Pointers<'a>),
     /// A TXT record with the asker's address.
     Asker,
     /// A CNAME that is left to follow.
@@ -75,7 +78,9 @@ impl Snapshot {
     /// means that it is outside every zone.
     pub fn lookup<'a>(&'a self, name: &'a [u8], rtype: RecordType) -> Option<Outcome<'a>> {
         let zone = self.zone_of(name).map(|zone| &**zone);
-        if let Some(outcome) = self.cluster.as_ref().and_then(|it| it.lookup(zone, name, rtype)) {
+        if let Some(outcome) =
+            self.cluster.as_ref().and_then(|it| in_cluster(it, zone, name, rtype))
+        {
             return Some(outcome);
         }
         let Some(zone) = zone else {
@@ -171,6 +176,35 @@ pub(super) fn in_zone<'a>(
     cut(zone, name, rtype).unwrap_or_else(|| within(zone, name, rtype))
 }
 
+/// `zone` is the closest that holds the name. `None` leaves the name to it, or to upstreams.
+fn in_cluster<'a>(
+    cluster: &'a ClusterDomain,
+    zone: Option<&'a Zone>,
+    name: &[u8],
+    rtype: RecordType,
+) -> Option<Outcome<'a>> {
+    let found = match zone {
+        Some(zone) if zone.apex == cluster.apex => match cluster.find(name)? {
+            Named::Records(node) => decided_by(node, rtype).unwrap_or(Found::NoData),
+            Named::Pod(address) => spelled_address(address, CLUSTER_TTL, rtype),
+            Named::Parent => Found::NoData,
+        },
+        _ if rtype == RecordType::PTR => Found::ClusterPointers(cluster.pointers(name)?),
+        _ => return None,
+    };
+    Some(Outcome { zone: zone.unwrap_or(&cluster.outside), found, rule: Rule::Cluster })
+}
+
+#[inline]
+fn spelled_address(address: IpAddr, ttl: u32, rtype: RecordType) -> Found<'static> {
+    let family = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
+    if rtype == family || rtype == RecordType::ANY {
+        Found::Address(address, ttl)
+    } else {
+        Found::NoData
+    }
+}
+
 /// Answers a name outside every zone from its own records, or else from the closest wildcard.
 fn overridden<'a>(zone: &'a Zone, name: &'a [u8], rtype: RecordType) -> Option<Outcome<'a>> {
     let own = zone.node(name).filter(|node| name.len() > 1 && node.has_records());
@@ -230,12 +264,7 @@ fn within<'a>(zone: &'a Zone, name: &'a [u8], rtype: RecordType) -> (Found<'a>, 
         return answer;
     }
     if let (Spelling::Address(spelled), Some(synthesis)) = (spelling, &settings.synthesis) {
-        let family = if spelled.address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
-        let found = if rtype == family || rtype == RecordType::ANY {
-            Found::Address(spelled.address, synthesis.ttl)
-        } else {
-            Found::NoData
-        };
+        let found = spelled_address(spelled.address, synthesis.ttl, rtype);
         return (found, Rule::Spelled(spelled.address, spelled.form));
     }
     if let Some((node, rule)) = search.fallback {
@@ -250,7 +279,7 @@ fn within<'a>(zone: &'a Zone, name: &'a [u8], rtype: RecordType) -> (Found<'a>, 
 
 /// What a node answers, if it has the type or an address. Fallback addresses decide nothing yet.
 #[inline]
-pub(super) fn decided_by(node: Node<'_>, rtype: RecordType) -> Option<Found<'_>> {
+fn decided_by(node: Node<'_>, rtype: RecordType) -> Option<Found<'_>> {
     let mut decided = None;
     for set in node.sets().filter(|set| set.rank() != Rank::Fallback) {
         // One set is a full answer to ANY (RFC 8482 section 4.1).

@@ -6,6 +6,7 @@
 
 mod bulk;
 mod claim;
+mod cluster_changes;
 mod cluster_domain;
 mod completeness;
 mod contenders;
@@ -31,6 +32,7 @@ mod report;
 mod rules;
 mod serial;
 mod settings;
+mod short_cut;
 mod snapshot;
 mod table;
 mod version;

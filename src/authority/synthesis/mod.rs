@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 pub use self::grammar::{Form, Spelled, Spelling};
-pub use self::reverse::{Reverse, ReverseName};
+pub use self::reverse::{Reverse, ReverseName, reversed_address};
 use crate::dns::name::Name;
 
 /// The TTL of spelled addresses unless a zone sets its own.

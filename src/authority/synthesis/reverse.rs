@@ -33,7 +33,7 @@ impl Reverse {
     /// The zones that cover the network. Zones start at octets or nibbles, so a /12 takes sixteen
     /// and never hides its neighbours; a network smaller than the smallest zone takes that zone.
     pub fn zones(&self) -> Vec<Name> {
-        let (step, _) = self.step_and_root();
+        let (step, _) = step_and_root(self.network);
         let longest = self.network.max_prefix_len() - step;
         let prefix = self.network.prefix_len().next_multiple_of(step).min(longest);
         let starts: Vec<IpAddr> = match self.network.trunc().subnets(prefix) {
@@ -49,40 +49,53 @@ impl Reverse {
 
     /// What `name` stands for, if it has to do with the network.
     pub fn read(&self, name: &[u8]) -> Option<ReverseName> {
-        let (step, root) = self.step_and_root();
-        if !name::is_within(name, root) {
-            return None;
-        }
-        let width = self.network.max_prefix_len();
-        let (mut bits, mut known) = (0u128, 0);
-        for suffix in Suffixes::of(name).shortest_first().skip(3) {
-            let value = match (step, name::first_label(suffix)) {
-                (4, [digit]) => char::from(*digit).to_digit(16)?.into(),
-                (8, [b'0', _, ..]) | (4, _) => return None,
-                (_, label) => u128::from(octet(label)?),
-            };
-            known += step;
-            bits |= value << width.checked_sub(known)?;
-        }
-        let address = match self.network {
-            IpNet::V4(_) => IpAddr::from(Ipv4Addr::from(bits as u32)),
-            IpNet::V6(_) => IpAddr::from(Ipv6Addr::from(bits)),
-        };
-        let named = IpNet::new(address, known).ok()?;
-        if known == width {
-            self.network.contains(&address).then_some(ReverseName::Address(address))
-        } else {
-            let overlaps = self.network.contains(&named) || named.contains(&self.network);
-            overlaps.then_some(ReverseName::Parent)
-        }
+        read(self.network, name)
     }
+}
 
-    /// How many bits one label stands for, and the name that all of the family's lie below.
-    fn step_and_root(&self) -> (u8, &'static [u8]) {
-        match self.network {
-            IpNet::V4(_) => (8, IPV4_ROOT),
-            IpNet::V6(_) => (4, IPV6_ROOT),
-        }
+/// The address whose PTR records have this lower-case name.
+pub fn reversed_address(name: &[u8]) -> Option<IpAddr> {
+    let all = [IpNet::V4(Default::default()), IpNet::V6(Default::default())];
+    all.into_iter().find_map(|network| match read(network, name)? {
+        ReverseName::Address(address) => Some(address),
+        ReverseName::Parent => None,
+    })
+}
+
+fn read(network: IpNet, name: &[u8]) -> Option<ReverseName> {
+    let (step, root) = step_and_root(network);
+    if !name::is_within(name, root) {
+        return None;
+    }
+    let width = network.max_prefix_len();
+    let (mut bits, mut known) = (0u128, 0);
+    for suffix in Suffixes::of(name).shortest_first().skip(3) {
+        let value = match (step, name::first_label(suffix)) {
+            (4, [digit]) => char::from(*digit).to_digit(16)?.into(),
+            (8, [b'0', _, ..]) | (4, _) => return None,
+            (_, label) => u128::from(octet(label)?),
+        };
+        known += step;
+        bits |= value << width.checked_sub(known)?;
+    }
+    let address = match network {
+        IpNet::V4(_) => IpAddr::from(Ipv4Addr::from(bits as u32)),
+        IpNet::V6(_) => IpAddr::from(Ipv6Addr::from(bits)),
+    };
+    let named = IpNet::new(address, known).ok()?;
+    if known == width {
+        network.contains(&address).then_some(ReverseName::Address(address))
+    } else {
+        let overlaps = network.contains(&named) || named.contains(&network);
+        overlaps.then_some(ReverseName::Parent)
+    }
+}
+
+/// How many bits one label stands for, and the name that all of the family's lie below.
+fn step_and_root(network: IpNet) -> (u8, &'static [u8]) {
+    match network {
+        IpNet::V4(_) => (8, IPV4_ROOT),
+        IpNet::V6(_) => (4, IPV6_ROOT),
     }
 }
 

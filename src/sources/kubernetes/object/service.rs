@@ -98,7 +98,11 @@ impl Service {
                 && spec.load_balancer_class.is_none()
                 && config.load_balancer_selector.matches(raw.labels()),
             r#type: spec.type_.unwrap_or_default().into(),
-            cluster_ips: texts(spec.cluster_ips.into_iter().flatten().chain(spec.cluster_ip)),
+            cluster_ips: texts(
+                spec.cluster_ips
+                    .filter(|all| !all.is_empty())
+                    .unwrap_or_else(|| Vec::from_iter(spec.cluster_ip)),
+            ),
             external_ips: texts(spec.external_ips.into_iter().flatten()),
             external_name: spec.external_name.map(Into::into),
             publish_not_ready_addresses: spec.publish_not_ready_addresses == Some(true),
