@@ -161,6 +161,8 @@ fn the_sidecar_adds_to_the_clusters_names() {
         );
         lab.wait_for(Laptop, &lookup, address);
     }
+    let first_try = format!("{in_app} nslookup side.lab.test.sidecar-example.svc.cluster.local.");
+    assert_contains(&lab.sh(&first_try), "192.0.2.9");
     let log = lab.sh("kubectl -n sidecar-example logs app -c zonelet");
     assert_contains(&log, "only reading");
     assert!(!log.to_lowercase().contains("forbidden"), "{log}");

@@ -111,9 +111,10 @@ pub fn the_sidecar_is_found_and_its_upstream_checked(lab: &Lab) {
         &lab.sh(&format!("{zonelet} doctor")),
         "cluster.local resolves through zonelet",
     );
-    // The laptop's upstream knows no Service.
+    // The laptop's upstream knows no Service, and without its domain neither does the sidecar.
     lab.sh("kubectl -n sidecar-example delete pod app --grace-period 1
-        sed s/--forward=system/--forward=172.18.0.1/ deploy/sidecar.yaml | kubectl apply -f -
+        sed -e s/--forward=system/--forward=172.18.0.1/ -e /--cluster-domain/d deploy/sidecar.yaml |
+            kubectl apply -f -
         kubectl -n sidecar-example wait --for=condition=Ready pod/app --timeout 120s");
     let ran = lab.try_in(Laptop, &format!("{zonelet} doctor"));
     assert_eq!(ran.code, Some(1), "{ran:?}");
