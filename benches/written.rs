@@ -55,6 +55,9 @@ fn on_disk(names: usize) {
     println!("resident: {resident:.0} MiB, or {each:.0} bytes a name; peak: {peak:.0} MiB");
     compare_with_file(&folder, Api(server.http), cpu);
     back_up_and_restore(&folder, Api(server.http));
+    // A copy also has the apex and the name server, and must stay within the limit.
+    let room = [1, 2].map(|number| lab::delete(&format!("host-{number}.lab.test."), "A"));
+    Api(server.http).patch("lab.test", &room);
     follow_as_secondary(&server, names);
     time("a write", || Api(server.http).patch("lab.test", &[lab::delete("host-0.lab.test.", "A")]));
     for path in ["/admin/status", "/admin/records"] {
