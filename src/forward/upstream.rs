@@ -142,7 +142,7 @@ impl FromStr for Endpoint {
                 Ok(Self { address, protocol: Protocol::Tls(name) })
             }
             #[cfg(not(feature = "tls"))]
-            "tls" => Err(format!("{text:?} needs a build with the feature tls")),
+            "tls" => Err(invalid!("{text:?} needs a build with the feature tls")),
             _ => Err(invalid!("{text:?} has an unknown scheme; use tcp://, tls://, or none")),
         }
     }

@@ -39,7 +39,9 @@ use self::backup::Backup;
 #[cfg(feature = "kubernetes")]
 pub(crate) use self::blocks::read as read_block;
 use self::disk::Disk;
-pub use self::disk::{create, has_records, inspect, read_folder};
+pub use self::disk::inspect;
+#[cfg(feature = "cli")]
+pub use self::disk::{create, has_records, read_folder};
 use self::model::Written;
 use self::published::{Published, Reader};
 use self::signing_key::SigningKeys;
