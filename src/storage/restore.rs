@@ -149,11 +149,12 @@ impl Restore {
 /// A secondary zone's serial is its primary's, so the only way not to go back is to keep the copy.
 fn with_newer_copy(saved: &WrittenZone, current: &WrittenZone) -> WrittenZone {
     let mut zone = saved.clone();
+    // Where the config does not ask for it, it goes on like one that the API has made.
+    zone.header.following.is_configured = current.header.following.is_configured;
     if current.header.kind != Kind::Slave {
         return zone;
     }
     if current.header.following.is_configured {
-        zone.header.following.is_configured = true;
         zone.header.following.primaries.clone_from(&current.header.following.primaries);
     }
     if current.serial().is_some() && latest([current.serial(), saved.serial()]) == current.serial()

@@ -164,6 +164,23 @@ fn a_zone_that_must_be_signed_keeps_its_key_and_a_copy_its_later_serial() {
 }
 
 #[test]
+fn a_copy_is_served_and_followed_where_no_flag_asks_for_it() {
+    let (primary, primary_api, folder) = start("dynamic.allow-transfer = ['127.0.0.1']");
+    primary_api.create_zone("a.test.");
+    let (old, old_api, _folder) = start(&format!("dynamic.secondary = ['a.test={}']", primary.dns));
+    old.wait_for("a.test", "NS", "ns.elsewhere.test.");
+    succeed(&mut backup(old_api, &folder.path("b")));
+    let (server, api, new_folder) = start("");
+    succeed(&mut restore(api, &folder.path("b")));
+    drop(server);
+
+    primary_api.patch("a.test", &[replace("w.a.test.", "A", &["10.0.0.1"])]);
+    let server = new_folder.serve();
+    server.wait_for("w.a.test", "A", "10.0.0.1");
+    Api(server.http).expect(204, "DELETE", "zones/a.test", &Value::Null);
+}
+
+#[test]
 fn a_bad_file_or_a_missing_yes_changes_nothing() {
     let (server, api, folder) = start("");
     fill(api);
