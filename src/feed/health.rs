@@ -14,6 +14,9 @@ use crate::text::problem::{Problem, Severity, Subject};
 
 /// The log has the rest.
 const MAX_PROBLEMS: usize = 100;
+/// How many files of a source are named.
+#[cfg(feature = "files")]
+const MAX_FILES: usize = 20;
 
 /// How a source is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -53,8 +56,13 @@ pub struct SourceStatus {
     pub(crate) is_absent: bool,
     /// What is wrong in its files or zones: the errors first, and at most [`MAX_PROBLEMS`]. Each comes
     /// with what was being read, as a file may include the one at fault.
-    #[serde(skip)]
+    #[serde(skip_deserializing)]
     pub(crate) problems: Vec<(Subject, Problem)>,
+    /// The first of the files that it reads, and how many there are.
+    #[serde(default)]
+    files: Vec<String>,
+    #[serde(default)]
+    file_count: usize,
     /// The kind of object that it watches, and the namespace unless that is all.
     #[serde(skip)]
     pub(crate) watches: Option<(ObjectKind, Option<Arc<str>>)>,
@@ -83,6 +91,8 @@ impl SourceStatus {
             source: source.clone(),
             is_absent: false,
             problems: Vec::new(),
+            files: Vec::new(),
+            file_count: 0,
             watches: None,
             is_unread: false,
             unread_zones: Vec::new(),
@@ -237,6 +247,7 @@ impl Reporter {
 
     /// The source has loaded, but for the files or zones that have an error among these.
     pub fn loaded_with(&self, mut problems: Vec<(Subject, Problem)>) {
+        problems.retain(|(_, problem)| !problem.is_unserved_claim);
         problems.iter_mut().for_each(|(_, problem)| problem.excerpt = None);
         problems.sort_by_key(|(_, problem)| problem.severity);
         let fault = match problems.partition_point(|(_, problem)| problem.is_error()) {
@@ -247,6 +258,13 @@ impl Reporter {
         problems.truncate(MAX_PROBLEMS);
         self.edit(|status| status.problems = problems);
         self.loaded(fault);
+    }
+
+    #[cfg(feature = "files")]
+    pub fn set_files<'a>(&self, paths: impl ExactSizeIterator<Item = &'a std::path::Path>) {
+        let count = paths.len();
+        let files = paths.take(MAX_FILES).map(|path| path.display().to_string()).collect();
+        self.edit(|status| (status.files, status.file_count) = (files, count));
     }
 
     /// The source is absent, or else forbidden. That counts as loaded.

@@ -232,12 +232,30 @@ impl ConflictCache {
 }
 
 fn conflicts(store: &Store) -> impl Iterator<Item = Conflict> {
-    let decisions = store.doubtful_names().into_iter().flat_map(|name| store.decisions_on(&name));
-    let lost = decisions.filter(|decision| decision.is_problem()).map(|decision| {
-        let Decision { owner, claim, verdict, .. } = &decision;
-        let (host, source) = (claim.name.host(), decision.source());
-        let message = format!("{host} {} of {source} {verdict}", claim.rtype);
-        Conflict { name: claim.name.to_string(), owner: owner.to_string(), message }
+    let lost = store.doubtful_names().into_iter().flat_map(|name| {
+        // One cause is one conflict, also if it hits both address families.
+        let mut causes = Vec::<(Decision, String)>::new();
+        for decision in store.decisions_on(&name).into_iter().filter(Decision::is_problem) {
+            let Decision { owner, verdict, claim, .. } = &decision;
+            let rtype = claim.rtype.to_string();
+            let is_same = |it: &Decision| {
+                (&it.owner, &it.location, &it.verdict) == (owner, &decision.location, verdict)
+            };
+            match causes.iter_mut().find(|(first, _)| is_same(first)) {
+                Some((_, types)) => *types += &format!("/{rtype}"),
+                None => causes.push((decision, rtype)),
+            }
+        }
+        causes.into_iter().map(move |(decision, types)| Conflict {
+            message: format!(
+                "{} {types} of {} {}",
+                name.host(),
+                decision.source(),
+                decision.verdict
+            ),
+            name: name.to_string(),
+            owner: decision.owner.to_string(),
+        })
     });
     let noted = store.notes().into_iter().map(|(owner, note)| Conflict {
         message: format!("{}: {owner} {}", note.name.host(), note.text),

@@ -45,12 +45,23 @@ pub struct Problem {
     /// The text of the line. The status leaves it out, as more people see that than the file.
     #[serde(skip)]
     pub excerpt: Option<String>,
+    /// Whether it only tells a file's reader what the status lists under the claim's name.
+    #[serde(skip)]
+    pub is_unserved_claim: bool,
 }
 
 impl Problem {
     pub fn new(severity: Severity, subject: Subject, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self { severity, subject, line: None, message, fix: None, excerpt: None }
+        Self {
+            severity,
+            subject,
+            line: None,
+            message,
+            fix: None,
+            excerpt: None,
+            is_unserved_claim: false,
+        }
     }
 
     /// An error in a file as a whole.

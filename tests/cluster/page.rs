@@ -14,7 +14,8 @@ fn an_open_explanation_follows_the_cluster_and_its_failure() {
     let server = lab.serve("");
     let browser = Browser::open(&server, "#explain?name=shop.lab.test");
     browser.wait_for("explanation", "NXDOMAIN");
-    // This cluster has no CRDs, which is no fault.
+    // The explanation may come before the first status. This cluster has no CRDs, which is no fault.
+    browser.wait_for("about", "version");
     assert_eq!(browser.text("state"), "ready");
     for address in ["192.0.2.1", "192.0.2.2"] {
         lab.apply(ingress("shop", &["shop.lab.test"], &[address]));
@@ -29,7 +30,7 @@ fn an_open_explanation_follows_the_cluster_and_its_failure() {
     browser.wait_for("state", "error");
     browser.click("#state");
     browser.wait_for("problems", "cannot read it from the API server: ");
-    browser.wait_for("facts", "kubernetes: failing");
+    browser.wait_for("source-names", "kubernetes\tfailing");
     browser.post("/back", json!({}));
     browser.wait_for("record-rows", "192.0.2.2");
     browser.click("#record-rows a");

@@ -84,6 +84,49 @@ fn records_are_paged_and_searched() {
 }
 
 #[test]
+fn records_are_found_by_type_line_and_zone() {
+    let files = Files::new();
+    let zone = files.zone("lab", "db A 10.0.0.1\ndb AAAA ::1\n@ TXT \"v=spf1 mx\"");
+    let inner = files.zone("in.lab", "db A 10.0.0.2");
+    let hosts = files.write("hosts", format!("10.0.0.3 h1.lab{}10.0.0.4 h10.lab", "\n".repeat(9)));
+    let server =
+        Zonelet::serve(["--zone-file", &zone, "--zone-file", &inner, "--hosts-file", &hosts]);
+    for (search, wanted) in [
+        ("db.lab+AAAA", "db.lab. AAAA"),
+        ("db+a", "db.lab. A, db.in.lab. A"),
+        ("v%3Dspf1+mx", "lab. TXT"),
+        ("/lab.zone:6", "db.lab. AAAA"),
+        ("hosts:1", "3.0.0.10.in-addr.arpa. PTR, h1.lab. A"),
+        ("zone:lab+db", "db.lab. A, db.lab. AAAA"),
+        ("zone:in.lab+A", "db.in.lab. A, ns.in.lab. A"),
+        ("zone:a..b", ""),
+    ] {
+        let page = server.get(&format!("/admin/records?search={search}")).1;
+        let page: Value = serde_json::from_str(&page).unwrap();
+        let row = |set: &Value| format!("{} {}", set["name"], set["type"]).replace('"', "");
+        let found = Vec::from_iter(page["sets"].as_array().unwrap().iter().map(row));
+        assert_eq!(found.join(", "), wanted, "{search}");
+    }
+}
+
+#[test]
+fn two_ingresses_on_one_host_are_one_problem() {
+    let files = Files::new();
+    let both = |namespace, last| {
+        let addresses = format!("10.0.0.{last}}}, {{ip: 'fd00::{last}'");
+        super::tools::ingress(namespace, "web", "web.lab", &addresses)
+    };
+    let manifests = files.write("a.yaml", both("team", 1) + &both("zoo", 2));
+    let server = Zonelet::serve(["--zone", "lab", "--manifests", &manifests]);
+    server.process.wait_for_log("lost to");
+    let status: Value = serde_json::from_str(&server.get("/admin/status").1).unwrap();
+    let [problem] = &status["problems"].as_array().unwrap()[..] else { panic!("{status}") };
+    let lost =
+        format!("web.lab A/AAAA of Ingress zoo/web ({manifests}:8) lost to Ingress team/web");
+    assert_contains(problem["message"].as_str().unwrap(), &lost);
+}
+
+#[test]
 fn a_written_record_that_is_hidden_is_logged() {
     let files = Files::new();
     let mut command = Zonelet::command();

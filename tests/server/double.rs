@@ -35,6 +35,14 @@ fn the_manuals_pytest_fixture_works() {
 }
 
 #[test]
+#[ignore = "needs node"]
+fn the_example_for_node_works() {
+    let mut node = Command::new(program("node"));
+    node.args(["--test", "--test-reporter=tap"]).arg(repository("examples/node/dns.test.mjs"));
+    assert_contains(&succeed(node.env_clear().env("PATH", binary().parent().unwrap())), "# pass 1");
+}
+
+#[test]
 fn the_ready_file_is_there_only_while_the_server_is_ready() {
     let files = Files::new();
     let path = files.write("ready.json", "stale");

@@ -2,11 +2,13 @@
 
 use std::process::Command;
 
+use hickory_proto::op::ResponseCode;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::Files;
 use super::tools::ingress;
+use super::upstream::{Upstream, address, failing};
 use crate::support::browser::Browser;
 use crate::support::*;
 
@@ -23,17 +25,16 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
         Zonelet::serve(["--zone-file", &zone, "--manifests", &manifests, "--recent-queries"]);
     let browser = Browser::open(&server, "");
 
-    // One is on the name, and one on the manifest's line.
+    // One is on the Ingress, and one on the odd name in the zone file.
     browser.wait_for("state", "2 warnings");
     browser.wait_for("problems", "Ingress team/shop has this host, but no address yet");
     server.short("<i>.lab", "A");
     browser.wait_for("rate", ", 1 in all");
-    assert!(
-        browser.evaluate("document.getElementById('plot-line').points.length").as_u64() > Some(0)
-    );
+    browser.wait_for("zone-names", "lab\twarning\nnip.io\tcomplete");
+    browser.wait_for("source-names", "manifests\tsynced");
     for (view, rows, part) in [
         ("zones", "zone-rows", "nip.io"),
-        ("sources", "source-rows", "synced"),
+        ("sources", "source-rows", &format!("reads {zone}")),
         ("queries", "query-rows", r"\<i\>.lab"),
         ("records", "record-rows", markup),
         ("records", "record-rows", r"a\<b\>c.lab"),
@@ -43,6 +44,11 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     }
     assert_eq!(browser.evaluate("document.querySelectorAll('img, b, i').length"), 0);
 
+    browser.show("zones");
+    browser.click("#zone-rows a[href$=sslip\\.io]");
+    eventually_eq("3 sets", || browser.text("record-count"));
+    browser.show("records");
+    browser.wait_for("page", "1 of 2");
     browser.click("#next");
     browser.wait_for("page", "2 of 2");
     browser.type_into("#search", "x.apps.lab");
@@ -51,7 +57,7 @@ fn the_page_shows_searches_and_explains_and_keeps_markup_as_text() {
     eventually_eq("1 set", || browser.text("record-count"));
     browser.click("#record-rows a");
     browser.wait_for("explanation", "lab.zone:5");
-    browser.type_into("#explain-name", "https://app.10.0.0.1.nip.io/cart\n");
+    browser.type_into("#explain-name", "https://app.10.0.0.1.nip.io/cart\u{e007}");
     browser.wait_for("explanation", "it spells 10.0.0.1");
 
     // Each step is in the URL.
@@ -75,6 +81,7 @@ fn the_page_follows_changes_faults_and_a_server_that_hangs() {
     let mut server = Zonelet::serve(["--zone-file", &zone]);
     let browser = Browser::open(&server, "#records?search=db.lab");
     browser.wait_for("record-rows", "10.0.0.1");
+    browser.wait_for("about", "version");
     assert_eq!(browser.text("state"), "ready");
     // The serial and the count of records stay the same.
     files.zone("lab", "db A 10.0.0.2");
@@ -92,10 +99,20 @@ fn the_page_follows_changes_faults_and_a_server_that_hangs() {
     browser.wait_for("problems", "lab.zone:5");
     browser.wait_for("problems", "lab.zone:6");
 
+    browser.wait_for("zone-names", "lab\tfailing");
+
+    let lines = || {
+        let path = browser.evaluate("document.getElementById('plot-line').getAttribute('d')");
+        path.as_str().unwrap().matches('M').count()
+    };
+    browser.wait_for("rate", "0 now");
     server.process.signal(Signal::SIGSTOP);
     browser.wait_for("state", "unreachable");
     browser.wait_for("stale", "What you see is from");
+    let before = lines();
+    assert!(before > 0);
     server.process.signal(Signal::SIGCONT);
+    eventually_eq(before + 1, lines);
     browser.wait_for("state", "2 errors");
     assert_eq!(browser.text("stale"), "");
     server.process.terminate();
@@ -109,7 +126,7 @@ fn a_slow_explanation_does_not_replace_a_newer_one() {
     let server = Zonelet::serve(["--forward", &silent.local_addr().unwrap().to_string()]);
     let browser = Browser::open(&server, "#explain?name=slow.example");
     silent.recv(&mut [0; 512]).unwrap();
-    browser.type_into("#explain-name", "10.0.0.1.nip.io\n");
+    browser.type_into("#explain-name", "10.0.0.1.nip.io\u{e007}");
     browser.wait_for("explanation", "it spells 10.0.0.1");
     let slow =
         "performance.getEntriesByType('resource').some(r => r.name.includes('slow.example'))";
@@ -117,7 +134,8 @@ fn a_slow_explanation_does_not_replace_a_newer_one() {
     assert_contains(&browser.text("explanation"), "it spells 10.0.0.1");
     browser.show("overview");
     browser.wait_for("problems", "does not reply");
-    browser.wait_for("facts", "1 missed");
+    browser.wait_for("upstream-rows", "failing");
+    browser.wait_for("facts", "0 hits, 0 missed");
 }
 
 #[test]
@@ -147,16 +165,109 @@ fn recent_queries_hold_still_and_say_what_each_was() {
     };
     browser.evaluate("document.querySelector('#query-rows a').focus()");
     ask("first.lab", 5);
+    browser.wait_for("newer", "1 newer");
     assert_eq!(browser.evaluate("document.activeElement.innerText"), "lab");
     assert!(!browser.text("query-rows").contains("first.lab"));
     browser.click("#pause");
+    assert_eq!([browser.text("pause"), browser.text("held")], ["Resume", "paused"]);
     ask("second.lab", 6);
+    browser.wait_for("newer", "2 newer");
     assert!(!browser.text("query-rows").contains("second.lab"));
     browser.click("#pause");
     browser.wait_for("query-rows", "second.lab");
     browser.type_into("#filter", "nxdomain first");
     eventually_eq(1, || browser.evaluate("document.getElementById('query-rows').rows.length"));
     assert_contains(&browser.text("query-rows"), "first.lab");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_query_is_found_among_many_and_stays_under_a_finger() {
+    let server = Zonelet::serve(["--zone", "lab", "--recent-queries"]);
+    assert_eq!(
+        [server.short("gone.lab", "A"), server.short("a.example", "A")],
+        ["NXDOMAIN", "REFUSED"]
+    );
+    (0..150).for_each(|_| _ = server.short("10.0.0.1.nip.io", "A"));
+    let browser = Browser::open(&server, "#queries?filter=gone");
+    let names = || {
+        let links = "[...document.querySelectorAll('#query-rows a')]";
+        browser.evaluate(&format!("{links}.map(it => it.textContent).join(' ')"))
+    };
+    eventually_eq("gone.lab", names);
+    browser.type_into("#filter", "error");
+    eventually_eq("a.example gone.lab", names);
+    browser.show("queries");
+    browser.wait_for("query-count", "last 100 of 152");
+    browser.click("#failed");
+    eventually_eq("a.example gone.lab", names);
+
+    // A pointer that rests lets them go on.
+    browser.point_at("#query-rows a", "mouse");
+    server.short("one.lab", "A");
+    eventually_eq("one.lab a.example gone.lab", names);
+
+    browser.point_at("#held", "touch");
+    server.short("two.lab", "A");
+    browser.wait_for("newer", "1 newer");
+    assert_eq!(names(), "one.lab a.example gone.lab");
+    browser.point_at("#newer", "touch");
+    eventually_eq("two.lab one.lab a.example gone.lab", names);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_link_keeps_the_focus_and_its_type_stays_with_its_name() {
+    let files = Files::new();
+    let zone = files.zone("lab", "note TXT t\nsub NS ns.example.");
+    let server = Zonelet::serve(["--zone-file", &zone]);
+    let browser = Browser::open(&server, "#records?search=note");
+    browser.wait_for("about", "version");
+    browser.wait_for("record-rows", "note.lab");
+    let focus = || browser.evaluate("document.activeElement.textContent");
+    browser.act("#record-rows a", "value", json!({"text": "\u{e007}"}));
+    browser.wait_for("explanation", "note.lab TXT NOERROR");
+    assert_eq!(focus(), "Explain a name");
+    browser.post("/back", json!({}));
+    eventually_eq("note.lab", focus);
+
+    browser.post("/forward", json!({}));
+    browser.wait_for("explanation", "note.lab TXT NOERROR");
+    browser.type_into("#explain-name", "x.sub.lab\u{e007}");
+    browser.wait_for("explanation", "x.sub.lab A REFERRAL");
+    browser.type_into("#explain-type", "DS");
+    browser.type_into("#explain-name", "sub.lab\u{e007}");
+    browser.wait_for("explanation", "sub.lab DS NODATA");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn the_page_follows_an_upstream_a_setting_that_waits_and_a_drain() {
+    let upstream = Upstream::start(address(300, 1));
+    let files = Files::new();
+    let config = files.write("z.toml", "drain = '60s'");
+    let server = upstream.serve(&["--config", &config, "--recent-queries"]);
+    let browser = Browser::open(&server, "");
+    browser.wait_for("upstream-rows", "working\tfor ");
+    // Nobody asks meanwhile.
+    upstream.switch_to(failing(ResponseCode::Refused));
+    browser.wait_for("upstream-rows", "REFUSED");
+    assert_eq!(browser.text("state"), "1 error");
+    upstream.switch_to(address(300, 1));
+    browser.wait_for("upstream-rows", "working");
+    assert_eq!(browser.text("state"), "ready");
+
+    assert_eq!([(); 2].map(|()| resolve(server.dns, "a.example", "A")), ["192.0.2.1"; 2]);
+    browser.show("queries");
+    browser.wait_for("query-rows", "forwarded");
+    browser.wait_for("query-rows", "cached");
+
+    files.write("z.toml", "drain = '60s'\nspin = '1ms'");
+    browser.show("sources");
+    browser.wait_for("source-rows", "config\twarning");
+    assert_contains(&browser.text("source-rows"), "the changes to spin need a restart");
+    server.process.signal(Signal::SIGTERM);
+    browser.wait_for("state", "draining, 1 warning");
 }
 
 #[test]

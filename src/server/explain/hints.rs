@@ -52,6 +52,19 @@ pub(super) fn stale(sources: &[SourceStatus], used: &Decision) -> Option<String>
     Some(format!("this may be out of date, as {} is failing: {}", own.name, own.detail))
 }
 
+/// What is wrong with this zone as a whole, such as a copy that is behind its primary.
+pub(super) fn of_zone(sources: &[SourceStatus], apex: &Name) -> Vec<String> {
+    let (own, all) = (Subject::Zone(apex.host()), sources.iter().flat_map(|it| &it.problems));
+    let problems = all.filter(|(_, problem)| problem.subject == own);
+    problems.take(MAX_ALIKE).map(|(_, problem)| problem.to_string()).collect()
+}
+
+/// Whether all its problems are of single zones, and so say nothing of any other.
+fn is_about_zones(source: &SourceStatus) -> bool {
+    let is_zone = |(_, problem): &(_, Problem)| matches!(problem.subject, Subject::Zone(_));
+    !source.problems.is_empty() && source.problems.iter().all(is_zone)
+}
+
 fn failing(sources: &[SourceStatus]) -> impl Iterator<Item = &SourceStatus> {
     sources.iter().filter(|source| source.state == SourceState::Failing)
 }
@@ -97,7 +110,7 @@ pub(super) fn missing(
     for source in snapshot.unread_sources(name.wire()).take(MAX_ALIKE) {
         hints.push(format!("{source} has not been read, so negative answers are SERVFAIL for now"));
     }
-    for source in failing(sources).take(MAX_ALIKE) {
+    for source in failing(sources).filter(|it| !is_about_zones(it)).take(MAX_ALIKE) {
         hints.push(format!("the source {} is failing: {}", source.name, source.detail));
     }
     if zone.settings().fall_through && context.service.responder.forward_for.is_empty() {

@@ -115,6 +115,7 @@ fn step(
     }
     hints.extend(used.iter().find_map(|decision| hints::stale(&health, decision)));
     hints.extend(hints::stored_elsewhere(&health).filter(|_| used.is_empty()));
+    hints.extend(outcome.iter().flat_map(|it| hints::of_zone(&health, it.zone.apex())));
     hints.extend(cached);
 
     // Overrides lie in no zone.

@@ -48,11 +48,13 @@ pub struct Http {
 }
 
 /// The status page: each file's path, type and text.
-const ASSETS: [(&str, &str, &str); 6] = [
+const ASSETS: [(&str, &str, &str); 8] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/admin/page.css", "text/css", include_str!("page/page.css")),
     ("/admin/page.js", "text/javascript", include_str!("page/page.js")),
     ("/admin/dom.js", "text/javascript", include_str!("page/dom.js")),
+    ("/admin/plot.js", "text/javascript", include_str!("page/plot.js")),
+    ("/admin/queries.js", "text/javascript", include_str!("page/queries.js")),
     ("/admin/server.js", "text/javascript", include_str!("page/server.js")),
     ("/admin/views.js", "text/javascript", include_str!("page/views.js")),
 ];

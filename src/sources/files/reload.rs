@@ -125,7 +125,7 @@ impl<F: Files> Reloader<F> {
             let mut this = Loop::new(files);
             this.load();
             let problems = this.problems();
-            health.loaded_with(this.by_file().collect());
+            this.show_in(&health);
             (Self { state: Arc::new(Mutex::new(this)), zones }, problems)
         };
         feed.tasks().blocking(load).await
@@ -273,7 +273,12 @@ impl<F: Files> Loop<F> {
     /// Logs what is new, and shows all in the source's health.
     fn report(&mut self, problems: Vec<Problem>, health: &Reporter) {
         problems.iter().filter(|it| !self.logged.contains(it)).for_each(Problem::log);
-        health.loaded_with(self.by_file().collect());
+        self.show_in(health);
         self.logged = problems.into_iter().collect();
+    }
+
+    fn show_in(&self, health: &Reporter) {
+        health.set_files(self.listing.files.iter().map(AsRef::as_ref));
+        health.loaded_with(self.by_file().collect());
     }
 }

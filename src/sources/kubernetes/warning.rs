@@ -23,6 +23,17 @@ pub enum Reason {
     TooManyRecords,
 }
 
+impl Reason {
+    /// Whether it tells why the store does not serve a claim.
+    pub fn is_verdict(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            OutsideZones | Conflict | SpelledAddressDiffers | NotAllowed | TargetWithoutAddress
+        )
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Warning {
     pub reason: Reason,

@@ -23,6 +23,10 @@ export function element(tag, className, ...children) {
 /** @param {Content} content */
 export const cell = (content, className = "") => element("td", className, content);
 
+/** One line for each entry that is not empty. @param {(Content | Content[] | null | false)[]} entries */
+export const linesCell = (entries) =>
+  element("td", "lines", ...entries.flatMap((entry) => (entry ? [element("div", "", ...[entry].flat())] : [])));
+
 /** The unit shows where the table has no heading. @param {string} text @param {string} unit */
 export function numberCell(text, unit) {
   const made = cell(text, "number");
@@ -32,15 +36,33 @@ export function numberCell(text, unit) {
 
 /** Any other word is bad, so that no failure goes without a colour. */
 const TONES = {
-  good: ["ready", "synced", "signed", "NOERROR"],
-  warn: ["loading", "off", "warning", "NXDOMAIN", "NODATA", "REFERRAL", "TRUNCATED"],
-  quiet: ["absent", "presigned", "FORWARDED"],
+  good: ["ready", "synced", "signed", "working", "complete", "NOERROR"],
+  warn: ["loading", "off", "warning", "slow", "stale", "fault", "NXDOMAIN", "NODATA", "TRUNCATED", "PENDING"],
+  quiet: ["absent", "presigned", "untried", "forwarded", "cached", "FORWARDED", "REFERRAL"],
 };
 
 /** @param {string} word */
 export function badge(word) {
   const [tone] = Object.entries(TONES).find(([, words]) => words.includes(word)) ?? ["bad"];
   return element("span", `badge ${tone}`, word);
+}
+
+/** How long ago a time was. It keeps itself current, through `updateAges`. @param {string} dateTime */
+export function age(dateTime) {
+  const title = new Date(dateTime).toLocaleString();
+  return Object.assign(element("time", "", elapsed(dateTime)), { dateTime, title });
+}
+
+export function updateAges() {
+  document.querySelectorAll("time").forEach((time) => (time.textContent = elapsed(time.dateTime)));
+}
+
+/** @param {string} since */
+function elapsed(since) {
+  const seconds = Math.max(0, (Date.now() - Date.parse(since)) / 1000);
+  if (seconds < 100) return `${Math.floor(seconds)} s`;
+  if (seconds < 6000) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
 }
 
 /** The address of a view. @param {string} view @param {Record<string, string>} query */
@@ -60,7 +82,7 @@ export const breakable = (name) =>
 /** A name that leads to its explanation. @param {string} name */
 export function nameLink(name, type = "A") {
   // Without its final dot, a name such as a/b or 10.0.0.1 would be read as a URL or an address.
-  const asked = /\/|\.\d+\.?$/.test(name) ? `${host(name)}.` : host(name);
+  const asked = /[/?#:]|\.\d+\.?$/.test(name) ? `${host(name)}.` : host(name);
   return link(address("explain", { name: asked, type }), "name", ...breakable(name));
 }
 

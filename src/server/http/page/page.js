@@ -1,11 +1,13 @@
 // @ts-check
 // Keeps the view that the URL names in step with the server.
 
-import { address, byId, fillRows } from "./dom.js";
+import { address, byId, fillRows, updateAges } from "./dom.js";
+import { plot } from "./plot.js";
+import { fetchQueries, filterQueries } from "./queries.js";
 import { Refusal, get } from "./server.js";
 import * as views from "./views.js";
 
-/** @import {Query, Status} from "./server.js" */
+/** @import {Status} from "./server.js" */
 
 const POLL_MS = 1000;
 const STATUS_SECONDS = 4;
@@ -13,13 +15,17 @@ const STATUS_SECONDS = 4;
 const REPORT_SECONDS = 20;
 /** An explanation also depends on the cache and on upstreams, which have no revision. */
 const EXPLAIN_EVERY_MS = 5000;
+/** Without queries, only a check shows that an upstream has stopped or is back. */
+const CHECK_EVERY_MS = 10000;
 const VIEWS = ["overview", "explain", "records", "zones", "sources", "queries"];
 
 /** @type {?Status} */
 let status = null;
 let heardAt = new Date();
-/** @type {?Query[]} */
-let heldQueries = null;
+/** Whether the type in the form came with a link, and so belongs only to that link's name. */
+let isTypeFromLink = false;
+/** The link by which the keyboard has left each view. @type {Map<Element, HTMLElement>} */
+const leftBy = new Map();
 
 function route() {
   const [view, query] = location.hash.slice(1).split(/\?(.*)/s);
@@ -55,24 +61,21 @@ async function follow(path, query, state, show, fail) {
 function explain({ name, type = "" }) {
   if (!name) return views.showNote("Shows the answer, the rule and object behind it, and the claims that lost.", "quiet");
   const health = status?.sources.map(({ state, detail }) => [state, detail]);
-  const state = [status?.revision, health, Math.floor(Date.now() / EXPLAIN_EVERY_MS)];
+  const state = [status?.started, status?.revision, health, Math.floor(Date.now() / EXPLAIN_EVERY_MS)];
   follow("explain", { name, type }, state, views.showExplanation, (why) => views.showNote(why, "bad"));
 }
 
 /** @param {Record<string, string>} params */
 function records({ search = "", page }) {
   const query = { search, page: String(Math.max(parseInt(page) || 1, 1) - 1) };
-  follow("records", query, status?.revision, views.showRecords, (why) => fillRows("record-rows", [], why, () => []));
+  const state = [status?.started, status?.revision];
+  follow("records", query, state, views.showRecords, (why) => fillRows("record-rows", [], why, () => []));
 }
 
-/** Rows stand still under the pointer and the keyboard, so that a click hits what was aimed at. */
-function queries({ filter = "" }) {
-  const isPaused = byId("pause").ariaPressed === "true";
-  const isHeld = isPaused || byId("query-rows").matches(":hover, :focus-within");
-  if (!isHeld || !heldQueries?.length) heldQueries = status?.recent_queries ?? null;
-  byId("held").textContent = isPaused ? "paused" : isHeld ? "held while you point at them" : "";
-  const setting = status?.environment.helm_release ? "the chart value config.admin.recent-queries" : "--recent-queries";
-  views.showQueries(heldQueries ?? [], filter, heldQueries ? "None yet." : `Off. Turn on ${setting}.`);
+/** @param {Record<string, string>} params @param {Status} current */
+function queries({ filter = "", failed }, current) {
+  filterQueries(filter, Boolean(failed));
+  fetchQueries(current.started);
 }
 
 function render() {
@@ -83,17 +86,28 @@ function render() {
   else if (view === "overview") views.showOverview(status);
   else if (view === "zones") views.showZones(status);
   else if (view === "sources") views.showSources(status);
-  else queries(params);
+  else queries(params, status);
 }
 
 /** Follows a link, Back or a reload. */
 function navigate() {
   const { view, params } = route();
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  const [from, to] = [focused.closest("[data-view]"), document.querySelector(`[data-view=${view}]`)];
+  const isByKeyboard = focused.matches(":focus-visible");
   for (const name of VIEWS) {
     document.querySelector(`[data-view=${name}]`)?.toggleAttribute("hidden", name !== view);
     const tab = /** @type {HTMLElement} */ (document.querySelector(`nav [href="#${name}"]`));
     tab.ariaCurrent = name === view ? "page" : null;
   }
+  if (from && to && from !== to) {
+    if (isByKeyboard) leftBy.set(from, focused);
+    const back = leftBy.get(to);
+    leftBy.delete(to);
+    (back?.isConnected ? back : to.querySelector("h2"))?.focus();
+  }
+  isTypeFromLink ||= byId("explain-type").value !== (params.type ?? "");
+  byId("failed").checked = Boolean(params.failed);
   const fields = { "explain-name": "name", "explain-type": "type", search: "search", filter: "filter" };
   for (const [id, key] of Object.entries(fields)) byId(id).value = params[key] ?? "";
   document.title = `${params.name ?? view} - zonelet`;
@@ -107,7 +121,8 @@ async function poll() {
   const heard = await get("status", {}, STATUS_SECONDS).catch(() => null);
   setTimeout(poll, POLL_MS);
   byId("stale").hidden = heard !== null;
-  views.plot(heard?.queries ?? null);
+  updateAges();
+  plot(heard?.queries ?? null);
   if (heard) {
     [status, heardAt] = [heard, new Date()];
     views.showHeader(heard);
@@ -118,9 +133,15 @@ async function poll() {
   }
 }
 
-/** Typing changes the URL, but adds no step to the history. @param {string} key */
-function typeInto(key) {
-  history.replaceState(null, "", address(route().view, { [key]: byId(key).value }));
+/** Its result comes with the next status. */
+async function checkUpstreams() {
+  if (!document.hidden) await get("upstreams", {}, REPORT_SECONDS).catch(() => null);
+  setTimeout(checkUpstreams, CHECK_EVERY_MS);
+}
+
+/** Typing changes the URL, but adds no step to the history. @param {Record<string, string>} query */
+function narrow(query) {
+  history.replaceState(null, "", address(route().view, query));
   render();
 }
 
@@ -134,14 +155,15 @@ document.addEventListener("submit", (event) => event.preventDefault());
 byId("explain-form").onsubmit = () => {
   location.hash = address("explain", { name: byId("explain-name").value, type: byId("explain-type").value });
 };
-byId("search").oninput = () => typeInto("search");
-byId("filter").oninput = () => typeInto("filter");
+byId("explain-type").oninput = () => (isTypeFromLink = false);
+byId("explain-name").oninput = () => {
+  if (isTypeFromLink) byId("explain-type").value = "";
+};
+byId("search").oninput = () => narrow({ search: byId("search").value });
+byId("query-form").oninput = () => narrow({ filter: byId("filter").value, failed: byId("failed").checked ? "1" : "" });
 byId("previous").onclick = () => turnPage(-1);
 byId("next").onclick = () => turnPage(1);
-byId("pause").onclick = () => {
-  byId("pause").ariaPressed = String(byId("pause").ariaPressed !== "true");
-  render();
-};
 addEventListener("hashchange", navigate);
 navigate();
 poll();
+checkUpstreams();

@@ -3,26 +3,28 @@
 
 /**
  * @typedef {{name: string, synthesizes: boolean, file: ?string, serial: ?number, records: number,
- *   is_signed: boolean, is_presigned: boolean, primaries: string[]}} Zone
- * @typedef {{name: string, source: string, state: string, detail: string, is_absent: boolean}} Source
+ *   is_signed: boolean, is_presigned: boolean, primaries: string[], incomplete: ?string,
+ *   checked_at: ?string}} Zone
+ * @typedef {{name: string, source: string, state: string, detail: string, is_absent: boolean,
+ *   files: string[], file_count: number, problems: [unknown, Problem][]}} Source
  * @typedef {{severity: string, subject: {kind: string, name?: string}, line: ?number, message: string,
  *   fix: ?string}} Problem
  * @typedef {{id: number, time: string, client: string, transport: string, name: string, type: string,
- *   code: string, kind: string, remark: ?string}} Query
+ *   code: string, origin: string, kind: string, remark: ?string}} Query
  * @typedef {{answers: number, bytes: number, hits: number, misses: number, stale: number}} Cache
- * @typedef {{version: string, ready: boolean, failure: ?string, revision: number, listen: string[],
- *   queries: number, zone_count: number, zones: Zone[], sources: Source[], problems: Problem[], conflict_count: number,
- *   conflicts: {name: string, message: string}[], recent_queries: ?Query[], cache: ?Cache,
- *   upstreams: {zone: string, address: string, state: string, since: string, fault: ?string,
- *     fix: ?string}[],
+ * @typedef {{zone: string, address: string, state: string, since: string, delay_ms: ?number,
+ *   fault: ?string}} Upstream
+ * @typedef {{version: string, ready: boolean, draining: boolean, started: string, revision: number,
+ *   listen: string[], queries: number, zone_count: number, zones: Zone[], sources: Source[],
+ *   problems: Problem[], conflict_count: number, conflicts: unknown[], cache: ?Cache, upstreams: Upstream[],
  *   environment: {service_address: ?string, helm_release: ?string}}} Status
  * @typedef {{name: string, type: string, ttl: number, values: string[], sources: string[]}} RecordSet
  * @typedef {{total: number, page: number, pages: number, sets: RecordSet[],
  *   unstored: ?{name: string, type: string, values: string[]}}} Found
  * @typedef {{name: string, zone: ?string, reason: string, sources: string[], hints: string[],
  *   upstreams?: string[], lost: {source: string, record: string, reason: string}[]}} Step
- * @typedef {{name: string, type: string, code: string, upstream_code?: string, answer: string[],
- *   steps: Step[]}} Explanation
+ * @typedef {{name: string, type: string, code: string, upstream_code?: string, is_referral: boolean,
+ *   answer: string[], steps: Step[]}} Explanation
  */
 
 /** The server has read the request, and will not take it. */

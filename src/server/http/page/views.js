@@ -2,33 +2,31 @@
 // Turns what the server sends into the page's views.
 
 import {
-  address, badge, breakable, byId, cell, count, element, fill, fillRows, host, link, nameLink,
-  numberCell, rounded,
+  address, age, badge, breakable, byId, cell, count, element, fill, fillRows, host, linesCell, link,
+  nameLink, numberCell, rounded,
 } from "./dom.js";
 
-/** @import {Explanation, Found, Query, Status, Step, Zone} from "./server.js" */
+/** @import {Explanation, Found, Problem, Source, Status, Step, Zone} from "./server.js" */
 
-const PLOTTED = 60;
-const CLUSTER = "cluster ";
+/** How many zones, and how many sources, the overview names. */
+const NAMED = 8;
+/** The view that says more about a problem's subject. @type {Record<string, string>} */
+const VIEW_OF = { source: "#sources", file: "#sources", zone: "#zones" };
 
-/** All that is wrong, the errors first. @param {Status} status */
-function problemsOf({ problems }) {
-  return problems.map(({ severity, subject: { kind, name }, line, message, fix }) => ({
-    level: severity,
-    text: [message, fix].filter(Boolean).join("; "),
-    name: kind === "claim" ? name : undefined,
-    about: [name ?? kind, line].filter(Boolean).join(":"),
-    href: kind === "source" || kind === "file" ? "#sources" : undefined,
-  }));
-}
+/** @param {Problem} problem */
+const textOf = ({ message, fix }) => (fix ? `${message}${/^[A-Z]/.test(fix) ? "." : ";"} ${fix}` : message);
+/** @param {Problem} problem */
+const subjectOf = ({ subject: { kind, name }, line }) =>
+  kind === "zone" || kind === "upstream" ? `${kind} ${name}` : [name ?? kind, line].filter(Boolean).join(":");
+/** @param {Problem} problem */
+const isError = ({ severity }) => severity === "error";
 
 /** @param {Status} status */
 export function showHeader(status) {
-  const problems = problemsOf(status);
-  const errors = problems.filter((problem) => problem.level === "error").length;
-  const warnings = problems.length - errors + status.conflict_count - status.conflicts.length;
+  const errors = status.problems.filter(isError).length;
+  const warnings = status.problems.length - errors + status.conflict_count - status.conflicts.length;
   const words = [
-    !status.ready && "loading",
+    status.draining ? "draining" : !status.ready && "loading",
     errors > 0 && count(errors, "error"),
     warnings > 0 && count(warnings, "warning"),
   ].filter(Boolean);
@@ -45,67 +43,79 @@ export function showState(textContent, tone, href = "#overview") {
   Object.assign(state, { className: `badge ${tone}`, href });
 }
 
-/** @type {{rates: number[], last: ?{at: number, queries: number}}} */
-const traffic = { rates: [], last: null };
-
-/** Takes the count of queries, or null after a gap. @param {?number} queries */
-export function plot(queries) {
-  const { last, rates } = traffic;
-  const at = performance.now();
-  traffic.last = queries === null ? null : { at, queries };
-  if (!last || queries === null) return;
-  rates.push(Math.max(0, ((queries - last.queries) * 1000) / (at - last.at)));
-  rates.splice(0, rates.length - PLOTTED - 1);
-  const peak = Math.max(...rates);
-  const left = PLOTTED - rates.length + 1;
-  const points = rates.map((rate, index) => `${left + index},${99 - (96 * rate) / Math.max(peak, 1)}`);
-  byId("plot-line").setAttribute("points", points.join(" "));
-  byId("plot-area").setAttribute("points", `${left},100 ${points.join(" ")} ${PLOTTED},100`);
-  byId("rate").textContent = `${rounded(rates[rates.length - 1])} now, ${rounded(queries)} in all`;
-  byId("peak").textContent = `peak ${rounded(peak)}`;
-}
-
 /** @param {Status} status */
 export function showOverview(status) {
   const unlisted = status.conflict_count - status.conflicts.length;
   byId("problem-count").textContent = unlisted > 0 ? `${count(unlisted, "more name")} not listed` : "";
-  const none = "Nothing. Every source can be read, and every claimed name is served.";
-  fillRows("problems", problemsOf(status), none, ({ level, name, about = "", href, text }) => [
-    cell(badge(level)),
-    cell(name ? nameLink(name) : href ? link(href, "", about) : about),
-    cell(text, "lines"),
-  ]);
+  const none = status.ready
+    ? "Nothing. Every source can be read, and every claimed name is served."
+    : "Nothing so far, but some sources are still loading.";
+  fillRows("problems", status.problems, none, (problem) => {
+    const [{ kind, name = "" }, about] = [problem.subject, subjectOf(problem)];
+    return [
+      cell(badge(problem.severity)),
+      cell(kind === "claim" ? nameLink(name) : VIEW_OF[kind] ? link(VIEW_OF[kind], "", about) : about),
+      cell(textOf(problem), "lines"),
+    ];
+  });
   fillRows("facts", factsOf(status), "", ([label, text]) => [cell(label, "quiet"), cell(text, "lines")]);
+
+  const zones = status.zones.map((zone) => ({ name: zone.name, state: healthOf(zone, status.problems).state }));
+  showFirst("zone", zones, status.zone_count, "No zone is served.", zoneLink);
+  const sources = [...new Set(status.sources.map(({ source }) => source))].map((name) => {
+    const states = status.sources.filter(({ source }) => source === name).map(stateOf);
+    return { name, state: ["failing", "loading", "off", "warning"].find((it) => states.includes(it)) ?? "synced" };
+  });
+  showFirst("source", sources, sources.length, "None.", (name) => link("#sources", "", name));
+
+  byId("upstream-card").hidden = status.upstreams.length === 0;
+  fillRows("upstream-rows", status.upstreams, "", (upstream) => [
+    cell(`${upstream.address}${upstream.zone === "." ? "" : ` for ${upstream.zone}`}`),
+    cell(badge(upstream.state)),
+    element("td", "", "for ", age(upstream.since)),
+    cell(upstream.fault ?? (upstream.delay_ms === null ? "" : `answers in ${Math.ceil(upstream.delay_ms)} ms`), "lines"),
+  ]);
+}
+
+/**
+ * Names some zones or sources, first those that are not well.
+ * @param {string} noun @param {{name: string, state: string}[]} all @param {number} total
+ * @param {string} empty @param {(name: string) => HTMLElement} linkTo
+ */
+function showFirst(noun, all, total, empty, linkTo) {
+  /** @param {{state: string}} item */
+  const isWell = ({ state }) => Number(state === "complete" || state === "synced");
+  const first = [...all].sort((a, b) => isWell(a) - isWell(b)).slice(0, NAMED);
+  byId(`${noun}-total`).textContent = total > NAMED ? `${NAMED} of ${rounded(total)}` : "";
+  fillRows(`${noun}-names`, first, empty, ({ name, state }) => [cell(linkTo(name)), cell(badge(state))]);
 }
 
 /** @param {Status} status */
-function factsOf({ listen, environment, zone_count, zones, sources, upstreams, cache }) {
-  const signed = zones.filter((zone) => zone.is_signed || zone.is_presigned).length;
-  const secondary = zones.filter((zone) => zone.primaries.length > 0).length;
-  const names = new Set(sources.map(({ source }) => source));
-  const clusters = [...names].filter((name) => name === "kubernetes" || name.startsWith(CLUSTER));
-  /** @param {string} cluster */
-  const health = (cluster) => {
-    const states = sources.filter(({ source }) => source === cluster).map(({ state }) => state);
-    const state = ["failing", "loading"].find((bad) => states.includes(bad)) ?? "synced";
-    return `${cluster.replace(CLUSTER, "")}: ${state}`;
-  };
-  const forwarded = upstreams.map(({ zone, address, state, since }) =>
-    `${address}${zone === "." ? "" : ` for ${zone}`}: ${state} since ${new Date(since).toLocaleString()}`);
+function factsOf({ listen, environment, upstreams, cache }) {
   const asked = cache && `${count(cache.hits, "hit")}, ${rounded(cache.misses)} missed, ${rounded(cache.stale)} stale`;
   return [
     ["DNS on", listen.join("\n")],
     ["Service", environment.service_address ?? ""],
     ["Helm release", environment.helm_release ?? ""],
-    ["Zones", [zone_count, signed && `${signed} signed`, secondary && `${secondary} secondary`].filter(Boolean).join(", ")],
-    ["Clusters", clusters.map(health).join("\n")],
-    ["Upstreams", forwarded.join("\n") || "none"],
+    ["Upstreams", upstreams.length > 0 ? "" : "none, so other names are refused"],
     ["Cache", cache ? `${count(cache.answers, "answer")} in ${rounded(cache.bytes / 1024)} KiB\n${asked}` : ""],
   ].filter(([, text]) => text);
 }
 
+/** @param {string} name */
+const zoneLink = (name) => link(address("records", { search: `zone:${host(name)}` }), "name", ...breakable(name));
+
+/** A zone's state, and the reasons for it. @param {Zone} zone @param {Problem[]} problems */
+function healthOf({ name, file, incomplete }, problems) {
+  const own = problems.filter(({ subject }) =>
+    subject.kind === "zone" ? host(subject.name ?? "") === host(name) : subject.kind === "file" && subject.name === file);
+  const state = incomplete ? "incomplete" : own.some(isError) ? "failing" : own.length > 0 ? "warning" : "complete";
+  const reasons = own.map((it) => (it.line ? `line ${it.line}: ${textOf(it)}` : textOf(it)));
+  return { state, reasons: [incomplete ?? "", ...reasons] };
+}
+
 /** @param {Status} status */
-export function showZones({ zones, zone_count }) {
+export function showZones({ zones, zone_count, problems }) {
   byId("zone-count").textContent = `${zones.length < zone_count ? `first ${zones.length} of ` : ""}${zone_count}`;
   /** @param {Zone} zone */
   const holds = ({ synthesizes, file, primaries }) => [
@@ -113,49 +123,42 @@ export function showZones({ zones, zone_count }) {
     file,
     primaries.length > 0 && `a copy from ${primaries.join(", ")}`,
   ].filter(Boolean).join(", ") || "claimed names";
-  fillRows("zone-rows", zones, "No zone is served.", (zone) => [
-    cell(link(address("records", { search: host(zone.name) }), "name", ...breakable(zone.name))),
-    cell(holds(zone), "lines"),
+  /** @param {Zone} zone */
+  const checked = ({ primaries, checked_at }) =>
+    primaries.length > 0 && (checked_at ? ["last found current ", age(checked_at), " ago"] : "not yet found current");
+  const rows = zones.map((zone) => ({ ...zone, ...healthOf(zone, problems) }));
+  fillRows("zone-rows", rows, "No zone is served.", (zone) => [
+    cell(zoneLink(zone.name)),
+    cell(badge(zone.state)),
+    linesCell([holds(zone), checked(zone), ...zone.reasons]),
     cell(zone.is_presigned ? badge("presigned") : zone.is_signed ? badge("signed") : ""),
     numberCell(rounded(zone.records), "records"),
     numberCell(String(zone.serial ?? ""), "serial"),
   ]);
 }
 
+/** @param {Source} source */
+const stateOf = ({ state, is_absent, problems }) =>
+  is_absent ? "absent" : state === "synced" && problems.length > 0 ? "warning" : state;
+
 /** @param {Status} status */
 export function showSources({ sources }) {
-  const rows = sources.map(({ name, state, detail, is_absent }) => ({
-    name,
-    state: is_absent ? "absent" : state,
-    lines: [detail],
-  }));
+  const rows = sources.map((source) => {
+    const { name, detail, files, file_count } = source;
+    const problems = source.problems.map(([, problem]) => problem);
+    const lines = [
+      // With errors in files, the detail only repeats the first.
+      problems.some(isError) ? "" : detail,
+      ...problems.map((problem) => `${subjectOf(problem)}: ${textOf(problem)}`),
+      files.length > 0 && `reads ${files.join(", ")}${file_count > files.length ? ` and ${file_count - files.length} more` : ""}`,
+    ];
+    return { name, state: stateOf(source), lines };
+  });
   fillRows("source-rows", rows, "None. Add one with --kubernetes, --manifests or --zone-file.", (source) => [
     cell(source.name),
     cell(badge(source.state)),
-    cell(source.lines.join("\n"), "lines"),
+    linesCell(source.lines),
   ]);
-}
-
-/** @param {Query[]} queries @param {string} filter @param {string} empty */
-export function showQueries(queries, filter, empty) {
-  const words = filter.toLowerCase().split(/\s+/);
-  /** @param {Query} query */
-  const matches = ({ client, transport, name, type, code, kind, remark }) => {
-    const text = [client, transport, name, type, remark ?? code, kind === "query" ? "" : kind].join(" ");
-    return words.every((word) => text.toLowerCase().includes(word));
-  };
-  fillRows("query-rows", queries.filter(matches), queries.length > 0 ? "None matches." : empty, (query) => {
-    const isPlain = query.kind === "query";
-    const kind = query.kind === "chaos" ? `CH ${query.type}` : query.kind.toUpperCase();
-    return [
-      cell(new Date(query.time).toLocaleTimeString()),
-      cell(`${query.client} ${query.transport}`),
-      // Only a plain query is answered by the rules that an explanation tells.
-      cell(isPlain ? nameLink(query.name, query.type) : element("span", "name", ...breakable(query.name))),
-      cell(isPlain || query.kind === "transfer" ? query.type : kind),
-      cell(badge(query.remark ?? query.code)),
-    ];
-  });
 }
 
 /** @param {Found} found */
@@ -177,10 +180,10 @@ export function showRecords({ total, page, pages, sets, unstored }) {
 
 /** @param {Explanation} explanation */
 export function showExplanation(explanation) {
-  fill("explanation", [explanation], ({ name, type, code, upstream_code, answer, steps }) => {
-    const isEmpty = (upstream_code ?? code) === "NOERROR" && answer.length === 0;
+  fill("explanation", [explanation], ({ name, type, code, upstream_code, is_referral, answer, steps }) => {
+    const noError = is_referral ? "REFERRAL" : answer.length === 0 ? "NODATA" : "NOERROR";
     const codes = [code, upstream_code].flatMap((word) =>
-      word ? [" ", badge(word === "NOERROR" && isEmpty ? "NODATA" : word)] : []);
+      word ? [" ", badge(word === "NOERROR" ? noError : word)] : []);
     const question = element("p", "", element("span", "name", ...breakable(name), ` ${type}`), ...codes);
     return element("div", "", question, element("p", "mono", answer.join("\n")), ...steps.map(describe));
   });

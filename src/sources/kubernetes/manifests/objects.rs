@@ -114,7 +114,8 @@ impl Files for ManifestFiles {
                     Reason::InvalidValue => Problem::error(file.display(), message),
                     _ => Problem::warning(file.display(), message),
                 };
-                problems.push(problem.at_line(line));
+                let is_unserved_claim = warning.reason.is_verdict();
+                problems.push(Problem { is_unserved_claim, ..problem.at_line(line) });
             }
         }
         first_of_each_file(problems)
@@ -129,8 +130,9 @@ fn first_of_each_file(mut all: Vec<Problem>) -> Vec<Problem> {
         shown.extend(alike.iter().take(MAX_SHOWN).cloned());
         if let Some(more @ 1..) = alike.len().checked_sub(MAX_SHOWN) {
             let what = if alike[0].is_error() { "more error" } else { "more warning" };
-            shown
-                .push(Problem::warning(&alike[0].subject, format!("it has {}", count(more, what))));
+            let rest = Problem::warning(&alike[0].subject, format!("it has {}", count(more, what)));
+            let is_unserved_claim = alike[MAX_SHOWN..].iter().all(|it| it.is_unserved_claim);
+            shown.push(Problem { is_unserved_claim, ..rest });
         }
     }
     shown
