@@ -1,6 +1,9 @@
 //! What a source can put into the store: claims and whole tables, each with an owner. A batch
 //! reaches only what its own source has put there.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "each feature's sources use a part"))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "kubernetes")),
+    allow(dead_code, reason = "each feature's sources use a part")
+)]
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

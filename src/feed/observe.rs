@@ -1,6 +1,9 @@
 //! What a source can learn from its feed: what is served, what became of claims, and how the server
 //! is doing.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "each feature's sources use a part"))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "kubernetes")),
+    allow(dead_code, reason = "each feature's sources use a part")
+)]
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -66,6 +66,7 @@ impl Resolver {
     }
 
     /// Says why routes cannot be set here. It changes nothing, and needs no root.
+    #[cfg_attr(not(feature = "kubernetes"), allow(dead_code, reason = "only install checks"))]
     pub fn check(self) -> anyhow::Result<()> {
         match self {
             Self::SystemdResolved => run("ip -Version").and(run("resolvectl --version")),

@@ -30,6 +30,7 @@ pub fn start_forwarder(routes: &[Route]) -> anyhow::Result<Server> {
 }
 
 /// Says why this cannot work here, without root.
+#[cfg_attr(not(feature = "kubernetes"), allow(dead_code, reason = "only install checks"))]
 pub fn check() -> anyhow::Result<()> {
     let text = std::fs::read_to_string(FILE).with_context(|| format!("cannot read {FILE}"))?;
     let mut options = text.lines().filter_map(|line| line.strip_prefix("options"));
