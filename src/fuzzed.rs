@@ -40,7 +40,7 @@ pub fn transfers(apex: Name, transfers: impl Iterator<Item = Vec<WireRecord>>) -
     let take = |records| {
         let mut incoming = Incoming::new(zone.clone(), true);
         incoming.take(records).ok().filter(|it| matches!(it, Progress::Finished { .. }))?;
-        zone = incoming.finish().ok()?;
+        zone = incoming.finish().ok()?.0;
         Some(zone.serial())
     };
     transfers.filter_map(take).collect()

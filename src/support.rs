@@ -2,7 +2,7 @@
 
 pub use crate::access::api_key::{ApiKey, key_from_variable, read_key_file};
 pub use crate::access::{AccessConfig, Secondary};
-pub use crate::authority::store::{Listed, suggested_zone};
+pub use crate::authority::store::Listed;
 pub use crate::authority::synthesis::default_zones;
 pub use crate::dns::dnssec::{Dnskey, SHA_256};
 pub use crate::dns::name::{self, Name, outermost_plain};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::{Value, json};
 
 use crate::model::{Model, NAMES, Source};
-use crate::replica::{PLANTED_LEAK, REPORT_FILE};
+use crate::secondary::Secondary;
 use crate::support::cluster::{Cluster, path_of};
 use crate::support::*;
 
@@ -26,6 +26,7 @@ pub struct Replica {
 
 pub struct Lab {
     pub replicas: [Replica; 2],
+    pub secondary: Secondary,
     pub cluster: Cluster,
     pub model: Model,
     nsupdate: PathBuf,
@@ -54,13 +55,19 @@ impl Lab {
                 life: 0.into(),
             }
         };
+        let (replicas, folder) = ([(); 2].map(replica), tempfile::tempdir().unwrap());
+        let compile = ["-shared", "-fPIC", "-o", "heap.so"];
+        let source = repository("benches/soak/heap.c");
+        succeed(Command::new(program("gcc")).args(compile).arg(source).current_dir(&folder));
         let lab = Self {
-            replicas: [(); 2].map(replica),
+            secondary: Secondary::start(folder.path(), replicas.each_ref().map(|it| it.dns)),
+            replicas,
             nsupdate: program("nsupdate"),
             cluster: Cluster::start(),
             model: Model::new(),
-            folder: tempfile::tempdir().unwrap(),
+            folder,
         };
+        lab.write_config(0);
         lab.cluster.install_crd(&repository("deploy/crds/dnsrecord.yaml"));
         let secret = data_encoding::BASE64.encode(&[(); 32].map(|()| fastrand::u8(..)));
         lab.replace(
@@ -77,9 +84,10 @@ impl Lab {
         let mut running = replica.running.lock().unwrap();
         replica.life.fetch_add(running.is_some().into(), SeqCst);
         *running = None;
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.arg("serve").env_clear().env(REPORT_FILE, replica.reports.path().join("bytes"));
-        command.envs(std::env::var_os(PLANTED_LEAK).map(|bytes| (PLANTED_LEAK, bytes)));
+        let mut command = zonelet();
+        command.args(["serve", "--config", "zonelet.toml"]).env("LD_PRELOAD", "./heap.so");
+        command.env("SOAK_REPORT_FILE", replica.reports.path().join("bytes"));
+        command.envs(std::env::var_os("SOAK_LEAK").map(|bytes| ("SOAK_LEAK", bytes)));
         command.args(["--kubernetes", "--zone", "soak.test", "--zone-file", "file.test.zone"]);
         command.args(["--tsig-key-file", "soak.key", "--listen", &replica.dns.to_string()]);
         command.args(["--http", &replica.http.to_string()]).current_dir(&self.folder);
@@ -184,6 +192,15 @@ impl Lab {
             .args(["-v", "-k", "soak.key", "update"])
             .current_dir(&self.folder));
         if ran.code == Some(0) { Ok(()) } else { Err(ran.stderr) }
+    }
+
+    /// Each round changes records: for one replica by a reload, and for the other while it is away.
+    pub fn write_config(&self, round: usize) {
+        let records =
+            ["soak", "file"].map(|zone| format!("round.{zone}.test 10.255.0.{}", round % 256));
+        let dynamic =
+            format!("allow-transfer = ['127.0.0.1']\nnotify = ['{}']", self.secondary.dns);
+        self.replace("zonelet.toml", &format!("records = {records:?}\n[dynamic]\n{dynamic}\n"));
     }
 
     fn write_zone_file(&self) {

@@ -1,5 +1,6 @@
 //! Two replicas under constant queries while objects churn, a zone file reloads, updates arrive,
-//! the API server restarts and the replicas are killed. Run it with `scripts/soak`.
+//! the API server restarts and the replicas are killed. A Knot follows them.
+//! Run it with `scripts/soak`.
 //!
 //! Kills fill the first half. The second half shows whether a process that lives on grows.
 
@@ -8,7 +9,7 @@ mod support;
 
 mod lab;
 mod model;
-mod replica;
+mod secondary;
 
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::SeqCst;
@@ -37,9 +38,6 @@ struct Tally {
 }
 
 fn main() -> ExitCode {
-    if let Some(report) = std::env::var_os(replica::REPORT_FILE) {
-        return replica::run(report.into());
-    }
     let minutes = std::env::args().nth(1).and_then(|text| text.parse().ok()).unwrap_or(20);
     let lab = Lab::start();
     let (lab, length) = (&lab, Duration::from_mins(minutes));
@@ -74,6 +72,8 @@ fn main() -> ExitCode {
         names.filter(is_lost).count()
     });
     let unfinished = settled(|| lab.unfinished_records());
+    let differences =
+        settled(|| lab.replicas.iter().map(|it| lab.secondary.differences(it.dns)).sum());
     let sum = |field: fn(&Tally) -> usize| tallies.iter().map(field).sum::<usize>();
     println!("\n| in {minutes} minutes | count |\n|---|---|");
     for (what, count) in [
@@ -86,11 +86,12 @@ fn main() -> ExitCode {
         ("lost queries", sum(|tally| tally.lost)),
         ("lost writes at the end", lost_writes),
         ("`DNSRecord`s not `Succeeded` at the end", unfinished),
+        ("zones in which Knot differs at the end", differences),
     ] {
         println!("| {what} | {count} |");
     }
     let is_flat = report_usage(&faults.usage);
-    let failures = sum(|tally| tally.wrong + tally.lost) + lost_writes + unfinished;
+    let failures = sum(|tally| tally.wrong + tally.lost) + lost_writes + unfinished + differences;
     if failures == 0 && is_flat { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -152,6 +153,7 @@ fn inject_faults(lab: &Lab, length: Duration) -> Faults {
             });
             faults.outages += 1;
         } else if at <= length / 2 {
+            lab.write_config(faults.kills + 1);
             lab.restart(&lab.replicas[faults.kills % 2]);
             faults.kills += 1;
         }

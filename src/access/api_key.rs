@@ -31,7 +31,7 @@ pub struct ScryptHash {
     output: Vec<u8>,
     /// The key's digest, once a client has sent it. The slow hash is not needed after that.
     digest: OnceLock<[u8; 32]>,
-    turn: tokio::sync::Mutex<()>,
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl ApiKey {
@@ -58,10 +58,15 @@ impl ApiKey {
             Self::Hash(None) => return false,
             Self::Hash(Some(hash)) => hash,
         };
-        let _turn = hash.turn.lock().await;
+        let turn = hash.turn.clone().lock_owned().await;
         if hash.digest.get().is_none() {
             let (hash, offered) = (hash.clone(), offered.to_vec());
-            tasks.blocking(move || hash.is_of(&offered).then(|| hash.digest.set(digest))).await;
+            let work = move || {
+                // The work keeps its turn even if the client has left.
+                let _turn = turn;
+                hash.is_of(&offered).then(|| hash.digest.set(digest))
+            };
+            tasks.blocking(work).await;
         }
         hash.digest.get().is_some_and(|right| right.ct_eq(&digest).into())
     }
@@ -82,7 +87,7 @@ impl ScryptHash {
             salt: salt?,
             output: output.filter(|it| it.len() >= 16 && cost <= MAX_SCRYPT_COST)?,
             digest: OnceLock::new(),
-            turn: tokio::sync::Mutex::default(),
+            turn: Arc::default(),
         })
     }
 

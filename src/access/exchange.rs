@@ -6,9 +6,9 @@ use crate::clock::unix_time;
 use crate::dns::name::Name;
 use crate::dns::tsig::Signer;
 use crate::dns::wire::{
-    ExtendedError, HEADER, MessageWriter, PLAIN_UDP_SIZE, Query, Rcode, flag, opcode,
+    ExtendedError, HEADER, MessageWriter, PLAIN_UDP_SIZE, Query, Rcode, add_option, flag, opcode,
 };
-use crate::net::Request;
+use crate::net::{Request, cookies};
 use crate::storage::StorageError;
 
 /// How long the asker may leave a message unread.
@@ -76,11 +76,13 @@ pub struct Exchange<'a> {
     pub signer: Option<Signer>,
     /// The MAC of a verified request.
     pub request_mac: Vec<u8>,
+    /// For the first reply, if it is signed. Nothing can be added to it afterwards.
+    pub cookie: Option<Vec<u8>>,
 }
 
 impl<'a> Exchange<'a> {
     pub fn new(request: &'a Request, query: &'a Query<'a>) -> Self {
-        Self { request, query, signer: None, request_mac: Vec::new() }
+        Self { request, query, signer: None, request_mac: Vec::new(), cookie: None }
     }
 
     /// The question's name.
@@ -93,12 +95,19 @@ impl<'a> Exchange<'a> {
     pub fn buffer(&self, most: usize) -> Vec<u8> {
         let limit = self.request.asker.size_limit(self.query).min(most);
         let room = limit.saturating_sub(self.signer.as_ref().map_or(0, Signer::size));
+        let room = room.saturating_sub(self.cookie.as_ref().map_or(0, |_| cookies::ROOM));
         vec![0; room.max(HEADER + self.query.name.len() + FIXED_PARTS)]
     }
 
     /// Signs and sends a message, and returns whether the asker is still there.
     pub async fn send(&mut self, mut message: Vec<u8>) -> bool {
         if let Some(signer) = &mut self.signer {
+            if let Some(cookie) = self.cookie.take() {
+                let plain = message.len();
+                message.resize(plain + cookies::ROOM, 0);
+                let length = add_option(&mut message, plain, cookies::OPTION, &cookie);
+                message.truncate(length.unwrap_or(plain));
+            }
             signer.sign(&mut message, unix_time().into());
         }
         self.request.replies.send_timeout(message, SEND_TIMEOUT).await.is_ok()

@@ -16,6 +16,8 @@ pub struct Connection {
     pub may_write: bool,
     /// Whether it leaves the writing to an install in another namespace, if there is one.
     pub is_guest: bool,
+    /// Whether the server turns ready without it, for the sake of the others.
+    pub is_one_of_several: bool,
     /// Set if the cluster must first be found local, as it could not be asked at the start.
     pub unjudged: Option<Arc<(Origin, OnceCell<Locality>)>>,
 }
@@ -31,6 +33,13 @@ impl Connection {
 impl From<kube::Client> for Connection {
     fn from(client: kube::Client) -> Self {
         let namespace = client.default_namespace().into();
-        Self { client, namespace, may_write: true, is_guest: false, unjudged: None }
+        Self {
+            client,
+            namespace,
+            may_write: true,
+            is_guest: false,
+            is_one_of_several: false,
+            unjudged: None,
+        }
     }
 }

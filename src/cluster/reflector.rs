@@ -31,6 +31,9 @@ pub trait Cache {
     /// The watch has failed. If `is_gone`, so have the kind and its objects.
     async fn interrupt(&mut self, _is_gone: bool) {}
 
+    /// The kind is forbidden, or not there.
+    async fn turn_off(&mut self) {}
+
     /// What is wrong with the objects themselves.
     async fn fault(&self) -> Option<String> {
         None
@@ -187,6 +190,7 @@ impl<C: Cache> Reflector<C> {
             self.cache.interrupt(true).await;
         }
         self.state = SourceState::Off;
+        self.cache.turn_off().await;
         self.health.set_unread(failure.code == FORBIDDEN && self.cache.is_needed());
         let cause = self.cache.explain(failure);
         match (self.health.off(&cause, failure.code == NOT_FOUND), failure.code) {

@@ -82,6 +82,20 @@ impl<'a> Batch<'a> {
         self.writer.set_service(service, table);
     }
 
+    /// Whether the settings or a file make this a zone.
+    pub fn is_configured(&self, apex: &Name) -> bool {
+        self.writer.is_configured(apex)
+    }
+
+    /// Says whether keys may be stored that have not been read.
+    pub fn set_awaits_keys(&mut self, awaits_keys: bool) {
+        self.writer.set_awaits_keys(awaits_keys);
+    }
+
+    pub fn raise_serial(&mut self, apex: &Name, serial: u32) {
+        self.writer.raise_serial(apex, serial);
+    }
+
     pub fn set_serial_policy(&mut self, apex: &Name, policy: SerialPolicy) {
         self.writer.set_serial_policy(apex, policy);
     }

@@ -1,5 +1,7 @@
 //! What every part of a running server is given.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use prometheus_client::registry::Registry;
@@ -14,6 +16,14 @@ use crate::forward::Forwarder;
 use crate::net::Service;
 use crate::tasks::Tasks;
 
+/// How a secondary zone is followed.
+#[derive(Debug, Clone, Default)]
+pub struct Secondary {
+    pub primaries: Vec<SocketAddr>,
+    /// When its copy was last found current.
+    pub checked_at: Option<jiff::Timestamp>,
+}
+
 /// Handles to the shared parts of a server. Clones share them.
 #[derive(Clone)]
 pub struct Context {
@@ -25,6 +35,7 @@ pub struct Context {
     pub forwarder: Option<Arc<Forwarder>>,
     /// The sources' health.
     pub health: Health,
+    pub secondaries: Arc<Mutex<BTreeMap<Name, Secondary>>>,
     /// Changes when all files are to be read again.
     pub reload: watch::Sender<()>,
     /// Cancelled once queries come here. Until then, a server with older settings may get them.
@@ -53,6 +64,7 @@ impl Context {
             service: Arc::new(service),
             environment: Arc::new(environment),
             reload: watch::Sender::default(),
+            secondaries: Arc::default(),
             serving: CancellationToken::new(),
             stopping: CancellationToken::new(),
             metrics: Arc::new(Mutex::new(Registry::with_prefix("zonelet"))),

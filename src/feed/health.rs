@@ -115,9 +115,9 @@ impl SourceStatus {
     }
 
     /// Where it leaves zones incomplete, although it counts as loaded.
-    fn unread(&self) -> Option<Reach> {
+    fn unread(&self, reach: &Reach) -> Option<Reach> {
         match self.is_unread {
-            true => Some(Reach::ServedZones),
+            true => Some(reach.clone()),
             false => {
                 (!self.unread_zones.is_empty()).then(|| Reach::Within(self.unread_zones.clone()))
             }
@@ -139,8 +139,21 @@ struct Entry {
     own: SourceStatus,
     /// A source that has parts has loaded once all of them have.
     parts: BTreeMap<String, SourceStatus>,
-    /// Where it can claim, for as long as it has never loaded.
-    loading: Option<Reach>,
+    /// Where it can claim.
+    reach: Reach,
+}
+
+impl Entry {
+    /// The names of what has never been read, each with where it leaves zones incomplete.
+    fn unread(&self) -> Vec<(String, Reach)> {
+        let Self { own, parts, reach } = self;
+        let is_off = |part: &SourceStatus| part.state == SourceState::Off;
+        let is_forbidden = parts.values().all(is_off) && parts.values().any(|part| !part.is_absent);
+        let whole = (!own.loaded || is_forbidden).then(|| (own.name.clone(), reach.clone()));
+        let parts =
+            parts.values().filter_map(|part| Some((part.name.clone(), part.unread(reach)?)));
+        whole.into_iter().chain(parts).collect()
+    }
 }
 
 impl Health {
@@ -152,7 +165,7 @@ impl Health {
     pub fn add_source(&self, name: &Arc<str>, reach: Reach) -> Result<Reporter, Error> {
         let mut sources = self.sources();
         let own = SourceStatus::loading(name, name);
-        let entry = Entry { own, parts: BTreeMap::new(), loading: Some(reach) };
+        let entry = Entry { own, parts: BTreeMap::new(), reach };
         if sources.insert(name.clone(), entry).is_some() {
             return Err(Error::Invalid(invalid!("two sources are named {name:?}; rename one")));
         }
@@ -188,15 +201,9 @@ impl Health {
 
     /// Tells the store which names must not be denied yet.
     fn publish(&self, sources: &BTreeMap<Arc<str>, Entry>) {
-        let mut unread = Vec::new();
-        for Entry { own, parts, loading } in sources.values() {
-            unread.extend(loading.clone().map(|reach| (own.name.clone(), reach)));
-            unread.extend(
-                parts.values().filter_map(|part| Some((part.name.clone(), part.unread()?))),
-            );
-        }
+        let unread = sources.values().flat_map(Entry::unread);
         self.0.store.change(|writer| writer.set_unread(unread));
-        self.0.ready.send_replace(sources.values().all(|entry| entry.loading.is_none()));
+        self.0.ready.send_replace(sources.values().all(|entry| entry.own.loaded));
     }
 }
 
@@ -273,6 +280,12 @@ impl Reporter {
         self.report(SourceState::Off, cause.into(), true)
     }
 
+    /// Whether the server has a source whose name starts so.
+    #[cfg(feature = "updates")]
+    pub fn has_source(&self, name: &str) -> bool {
+        self.health.sources().keys().any(|source| source.starts_with(name))
+    }
+
     /// Whether the source has loaded once, with all its parts.
     #[cfg(feature = "updates")]
     pub fn source_has_loaded(&self) -> bool {
@@ -299,40 +312,42 @@ impl Reporter {
     }
 
     fn edit(&self, change: impl FnOnce(&mut SourceStatus)) {
+        self.edit_entry(|Entry { own, parts, .. }| {
+            change(self.part.as_ref().and_then(|name| parts.get_mut(name)).unwrap_or(own));
+        });
+    }
+
+    /// Tells the store if the change bears on which zones are complete.
+    fn edit_entry<T: Default>(&self, change: impl FnOnce(&mut Entry) -> T) -> T {
         let mut sources = self.health.sources();
-        let Some(Entry { own, parts, .. }) = sources.get_mut(&self.source) else { return };
-        let status = self.part.as_ref().and_then(|name| parts.get_mut(name)).unwrap_or(own);
-        let unread = status.unread();
-        change(status);
-        if status.unread() != unread {
+        let Some(entry) = sources.get_mut(&self.source) else { return T::default() };
+        let before = (entry.own.loaded, entry.unread());
+        let result = change(entry);
+        if (entry.own.loaded, entry.unread()) != before {
             self.health.publish(&sources);
         }
+        result
     }
 
     fn report(&self, state: SourceState, detail: String, counts_as_loaded: bool) -> bool {
-        let mut sources = self.health.sources();
-        let Some(Entry { own, parts, loading }) = sources.get_mut(&self.source) else {
-            return false;
-        };
-        let status = match self.part.as_ref().and_then(|name| parts.get_mut(name)) {
-            Some(part) => {
-                // A part that reports shows that its source runs.
-                (own.state, own.detail) = (SourceState::Synced, String::new());
-                part
+        self.edit_entry(|Entry { own, parts, .. }| {
+            let status = match self.part.as_ref().and_then(|name| parts.get_mut(name)) {
+                Some(part) => {
+                    // A part that reports shows that its source runs.
+                    (own.state, own.detail) = (SourceState::Synced, String::new());
+                    part
+                }
+                None => &mut *own,
+            };
+            let is_new = (status.state, &status.detail) != (state, &detail);
+            if state == SourceState::Synced || status.state == SourceState::Synced {
+                status.synced_at = Some(Timestamp::now());
             }
-            None => &mut *own,
-        };
-        let is_new = (status.state, &status.detail) != (state, &detail);
-        if state == SourceState::Synced || status.state == SourceState::Synced {
-            status.synced_at = Some(Timestamp::now());
-        }
-        status.loaded |= counts_as_loaded;
-        status.is_absent &= state == SourceState::Off;
-        (status.state, status.detail) = (state, detail);
-        own.loaded |= !parts.is_empty() && parts.values().all(|part| part.loaded);
-        if own.loaded && loading.take().is_some() {
-            self.health.publish(&sources);
-        }
-        is_new
+            status.loaded |= counts_as_loaded;
+            status.is_absent &= state == SourceState::Off;
+            (status.state, status.detail) = (state, detail);
+            own.loaded |= !parts.is_empty() && parts.values().all(|part| part.loaded);
+            is_new
+        })
     }
 }

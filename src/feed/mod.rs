@@ -17,6 +17,8 @@ pub use self::batch::Batch;
 pub use self::claim::parse_value;
 pub use self::claim::{Claim, parse_name};
 use self::context::Context;
+#[cfg(feature = "updates")]
+pub use self::context::Secondary;
 use self::health::Reporter;
 #[cfg(feature = "files")]
 pub use self::observe::ChangedZones;
@@ -66,6 +68,16 @@ impl Feed {
     #[cfg(feature = "updates")]
     pub(crate) fn part(&self, name: &str) -> Self {
         Self { health: self.health.register(name), ..self.clone() }
+    }
+
+    /// Shows a zone as a secondary one in the status, or ends that.
+    #[cfg(feature = "updates")]
+    pub(crate) fn report_secondary(&self, apex: &Name, secondary: Option<Secondary>) {
+        let mut all = self.context.secondaries.lock().expect("not poisoned");
+        match secondary {
+            Some(secondary) => all.insert(apex.clone(), secondary),
+            None => all.remove(apex),
+        };
     }
 
     /// Applies a batch of this source's changes. When this returns, they are being served.

@@ -17,7 +17,8 @@ use crate::authority::store::{Addresses, MAX_SET_SIZE, Question, set_size};
 use crate::dns::rdata;
 use crate::dns::wire::Rcode;
 
-/// How many questions are under way at once, which leaves most of the forwarder to clients.
+/// How many questions are under way at once, and how many more that have failed before. That leaves
+/// most of the forwarder to clients, and a dead upstream holds up no other.
 const MAX_AT_ONCE: usize = 16;
 /// The bounds on the seconds between two questions, whatever the TTL.
 const MIN_WAIT: u32 = 1;
@@ -36,7 +37,7 @@ pub async fn keep_current(forwarder: Arc<Forwarder>) {
             notifier.notify_one();
         }
     });
-    let permits = Semaphore::new(MAX_AT_ONCE);
+    let permits = [(); 2].map(|()| Semaphore::new(MAX_AT_ONCE));
     let (mut asking, mut handles) = (FuturesUnordered::new(), BTreeMap::<_, AbortHandle>::new());
     loop {
         let wanted = forwarder.store.upstream_questions();
@@ -59,19 +60,21 @@ pub async fn keep_current(forwarder: Arc<Forwarder>) {
 }
 
 /// Asks again whenever the TTL ends. While upstreams fail, the last answer stays.
-async fn keep_asking(forwarder: &Arc<Forwarder>, question: Question, permits: &Semaphore) {
-    let mut known = Err(Pending);
+async fn keep_asking(forwarder: &Arc<Forwarder>, question: Question, permits: &[Semaphore; 2]) {
+    let (mut known, mut last_ttl, mut has_failed) = (Err(Pending), 0, false);
     loop {
-        let permit = permits.acquire().await;
+        let permit = permits[usize::from(has_failed)].acquire().await;
         let answer = ask(forwarder, &question).await;
         drop(permit);
+        has_failed = answer.is_none();
         let wait = answer.as_ref().map_or(RETRY, |answer| answer.ttl.clamp(MIN_WAIT, MAX_WAIT));
         let new = match (answer, known.clone()) {
-            // A cache counts the TTL down, which must not change the zone and its serial each time.
-            (Some(new), Ok(Addresses { ttl, values })) if new.values == values => {
-                Ok(Addresses { ttl: ttl.max(new.ttl), values })
+            // A cache counts the TTL down, and its last second must not change the zone each time.
+            (Some(new), old) => {
+                let before = std::mem::replace(&mut last_ttl, new.ttl);
+                let is_same = old.is_ok_and(|old: Addresses| old.values == new.values);
+                Ok(Addresses { ttl: if is_same { new.ttl.max(before) } else { new.ttl }, ..new })
             }
-            (Some(new), _) => Ok(new),
             (None, known) => known.or(Err(Unreachable)),
         };
         if new != known {

@@ -10,11 +10,11 @@ use crate::authority::answer::{Asker, Reply, Transport, bare_reply};
 use crate::authority::store::Clock;
 use crate::dns::wire::{self, Malformed, Query, Rcode, flag, opcode};
 
-const OPTION: u16 = 10;
+pub const OPTION: u16 = 10;
 /// The client's 8 bytes, and then version, time and hash.
 const LENGTH: usize = 24;
 /// What a cookie adds to a reply.
-pub(super) const ROOM: usize = 4 + LENGTH;
+pub const ROOM: usize = 4 + LENGTH;
 /// How old a cookie may be, in seconds. Another server's clock may be ahead.
 const AGES: std::ops::RangeInclusive<i32> = -300..=3600;
 
@@ -67,20 +67,28 @@ impl Cookies {
         }
     }
 
-    /// Puts a new cookie into the reply in `out` if the request had one, and returns the length.
-    pub(super) fn add(&self, request: &[u8], asker: Asker, reply: Reply, out: &mut [u8]) -> usize {
-        let sent = wire::option(request, OPTION).filter(|it| matches!(it.len(), 8 | 16..=40));
-        let (Some(sent), Ok(query) | Err(Malformed::Partly(query))) = (sent, Query::parse(request))
-        else {
-            return reply.len;
-        };
+    /// A new cookie for the reply, if the request had one.
+    pub fn for_reply(&self, request: &[u8], asker: Asker) -> Option<[u8; LENGTH]> {
+        let sent = wire::option(request, OPTION).filter(|it| matches!(it.len(), 8 | 16..=40))?;
         let mut cookie = [0; LENGTH];
         cookie[..8].copy_from_slice(&sent[..8]);
         cookie[8] = 1;
         cookie[12..16].copy_from_slice(&(self.clock)().to_be_bytes());
         let hash = self.hash(&cookie, asker.ip());
         cookie[16..].copy_from_slice(&hash.to_le_bytes());
+        Some(cookie)
+    }
 
+    /// Puts that into the reply in `out`, and returns the length. A signed reply has it already.
+    pub(super) fn add(&self, request: &[u8], asker: Asker, reply: Reply, out: &mut [u8]) -> usize {
+        let (Some(cookie), Ok(query) | Err(Malformed::Partly(query))) =
+            (self.for_reply(request, asker), Query::parse(request))
+        else {
+            return reply.len;
+        };
+        if query.tsig_at.is_some() && wire::Message::tsig_of(&out[..reply.len]).is_some() {
+            return reply.len;
+        }
         let (limit, mut len) = (asker.size_limit(&query).min(out.len()), reply.len);
         // A client that has had a cookie takes a reply without one for forged.
         if asker.transport == Transport::Udp && len + ROOM > limit {

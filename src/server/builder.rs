@@ -25,7 +25,7 @@ use crate::forward::{
 use crate::net::cookies::Cookies;
 use crate::net::queries::QueryLog;
 use crate::net::rate_limit::RateLimit;
-use crate::net::{Lasting, Observer, Service, reachable};
+use crate::net::{Lasting, Observer, Service};
 use crate::tasks::Tasks;
 
 /// Room for some tens of thousands of answers.
@@ -39,7 +39,7 @@ pub struct Builder {
     #[doc(hidden)]
     pub environment: Environment,
     pub(super) reuse_port: bool,
-    zones: Zones,
+    pub(super) zones: Zones,
     sources: Vec<Box<dyn AnySource>>,
     upstreams: Vec<Upstream>,
     resolv_file: Option<PathBuf>,
@@ -265,21 +265,9 @@ impl Builder {
         Ok(Authority(self.context(&[], Arc::default())?))
     }
 
-    /// Loads all that can be read offline into zones that nobody queries, and says what is wrong.
-    #[cfg(feature = "cli")]
-    #[doc(hidden)]
-    pub fn check(
-        mut self,
-    ) -> Result<(super::status::Status, Vec<crate::text::problem::Problem>), Error> {
-        let listen = self.addresses();
-        let instance = super::instance::Instance::new(&mut self, listen, Arc::default())?;
-        let problems = instance.check();
-        Ok((instance.status(), problems))
-    }
-
     #[doc(hidden)]
     pub fn settings(&self) -> Result<Settings, Error> {
-        let listen = self.addresses().into_iter().map(|at| reachable(at).ip()).collect();
+        let listen = super::ns_addresses::of(&self.addresses());
         let zones = self.upstreams.iter().flat_map(|upstream| upstream.scope.zones());
         let forwarded = zones.filter(|zone| *zone != Name::root()).collect();
         Ok(Settings {

@@ -67,15 +67,12 @@ impl Instance {
         })
     }
 
-    /// Loads what the sources can read offline, and says what is wrong.
-    #[cfg(feature = "cli")]
-    pub(super) fn check(&self) -> Vec<crate::text::problem::Problem> {
-        self.unstarted.iter().flat_map(|(feed, source)| source.check(feed)).collect()
-    }
-
-    pub(super) async fn start(&mut self, logs_queries: bool) -> Result<(), Error> {
-        let context = &self.monitor.context;
-        if let Some(queries) = context.service.queries.clone().filter(|_| logs_queries) {
+    pub(super) async fn start(&mut self, builder: &Builder) -> Result<(), Error> {
+        let Monitor { context, listen, .. } = &*self.monitor;
+        if builder.zones.ns_addresses.is_empty() {
+            context.tasks.spawn(super::ns_addresses::follow(listen.clone(), context.store.clone()));
+        }
+        if let Some(queries) = context.service.queries.clone().filter(|_| builder.log_queries) {
             context.tasks.spawn(queries.log());
         }
         if let Some(forwarder) = &context.forwarder {
@@ -110,6 +107,21 @@ impl Instance {
             let sources = join_all(std::mem::take(&mut self.sources));
             _ = tokio::time::timeout(STOP_PATIENCE, futures::future::join(requests, sources)).await;
         }
+    }
+}
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+impl Builder {
+    /// Loads all that can be read offline into zones that nobody queries, and says what is wrong.
+    pub fn check(
+        mut self,
+    ) -> Result<(super::status::Status, Vec<crate::text::problem::Problem>), Error> {
+        let listen = self.addresses();
+        let instance = Instance::new(&mut self, listen, Arc::default())?;
+        let problems = instance.unstarted.iter().flat_map(|(feed, source)| source.check(feed));
+        let problems = problems.collect();
+        Ok((instance.status(), problems))
     }
 }
 

@@ -10,6 +10,7 @@ mod hickory;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod instance;
+mod ns_addresses;
 #[cfg(feature = "files")]
 mod resolv_conf;
 mod resolver;

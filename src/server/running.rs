@@ -118,7 +118,7 @@ impl Builder {
     ) -> Result<Listeners, Error> {
         let context = &server.authority.0;
         #[cfg(feature = "tls")]
-        let encrypted = self.tls.map(|tls| tls.bind()).transpose()?;
+        let encrypted = self.tls.clone().map(|tls| tls.bind()).transpose()?;
         #[cfg(feature = "http")]
         if let Some(http) = &self.http {
             let tasks = &context.service.lasting.tasks;
@@ -126,7 +126,7 @@ impl Builder {
                 Some(http.serve(server.router.clone(), self.reuse_port, tasks)?);
         }
         // Queries wait in the sockets meanwhile.
-        instance.start(self.log_queries).await?;
+        instance.start(&self).await?;
         let sockets = match sockets {
             Some(sockets) => sockets,
             // Meanwhile the other server has the answers that this one lacks.
@@ -179,7 +179,7 @@ impl Server {
     pub async fn start_instance(&self, mut builder: Builder) -> Result<Instance, Error> {
         let lasting = self.0.service.lasting.clone();
         let mut instance = Instance::new(&mut builder, self.addresses().into(), lasting)?;
-        instance.start(builder.log_queries).await?;
+        instance.start(&builder).await?;
         Ok(instance)
     }
 

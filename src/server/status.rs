@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::store::{Decision, Snapshot, Store, Zone};
-use crate::feed::context::Context;
+use crate::feed::context::{Context, Secondary};
 use crate::feed::environment::Environment;
 use crate::feed::health::SourceStatus;
 use crate::forward::{Cache, UpstreamStatus};
@@ -91,6 +91,10 @@ pub struct ZoneStatus {
     is_presigned: bool,
     /// The servers that it is copied from, if it is a secondary zone.
     primaries: Vec<SocketAddr>,
+    /// When such a copy was last found current.
+    checked_at: Option<jiff::Timestamp>,
+    /// Why names that it lacks get SERVFAIL, or it is not transferred.
+    pub incomplete: Option<String>,
 }
 
 /// A name that an owner wants, and does not get.
@@ -123,12 +127,14 @@ impl Monitor {
         let snapshot = store.snapshot();
         let mut zones: Vec<_> = snapshot.zones().collect();
         zones.sort_by_key(|zone| zone.apex());
-        let ((conflict_count, conflicts), mut primaries) = match store.is_poisoned() {
+        let (conflict_count, conflicts) = match store.is_poisoned() {
             true => Default::default(),
-            false => (self.conflicts.get(store, &snapshot), store.primaries()),
+            false => self.conflicts.get(store, &snapshot),
         };
         let listed = zones.iter().take(MAX_LISTED);
-        let listed = listed.map(|zone| ZoneStatus::of(zone, primaries.remove(zone.apex())));
+        let mut secondaries = self.context.secondaries.lock().expect("not poisoned").clone();
+        let listed =
+            listed.map(|zone| ZoneStatus::of(zone, secondaries.remove(zone.apex()), &snapshot));
         let forwarder = forwarder.as_ref();
         let mut status = Status {
             problems: Vec::new(),
@@ -200,7 +206,8 @@ impl CacheStatus {
 }
 
 impl ZoneStatus {
-    fn of(zone: &Zone, primaries: Option<Vec<SocketAddr>>) -> Self {
+    fn of(zone: &Zone, secondary: Option<Secondary>, snapshot: &Snapshot) -> Self {
+        let Secondary { primaries, checked_at } = secondary.unwrap_or_default();
         Self {
             name: zone.apex().to_string(),
             synthesizes: zone.settings().synthesis.is_some(),
@@ -209,7 +216,9 @@ impl ZoneStatus {
             records: zone.records(),
             is_signed: zone.is_signed(),
             is_presigned: zone.is_presigned(),
-            primaries: primaries.unwrap_or_default(),
+            primaries,
+            checked_at,
+            incomplete: snapshot.why_incomplete(zone),
         }
     }
 }

@@ -261,7 +261,7 @@ pub fn read_folder(folder: &Path) -> Result<Written, Problem> {
 pub fn inspect(folder: &Path, feed: &Feed) -> Result<(), Problem> {
     if has_records(folder) {
         let published = Published::default();
-        let _reader = published.serve(feed, &[]);
+        let _reader = published.serve(feed, Default::default());
         published.replace(read_folder(folder)?);
     }
     Ok(())

@@ -29,8 +29,14 @@ pub const SERIAL_EDIT: &str = "SOA-EDIT";
 pub const PRIMARY_KEY: &str = "AXFR-MASTER-TSIG";
 /// Stands for the zone's name servers in [`ALLOW_TRANSFER_FROM`].
 pub const NAME_SERVERS: &str = "AUTO-NS";
-/// Holds the last [`Version`] that secondaries may know. Clients never see it.
+/// How the kinds start that clients never see.
+const HIDDEN: &str = "ZONELET-";
+/// Holds the last [`Version`] that secondaries may know.
 const VERSION: &str = "ZONELET-STAMP";
+/// Is there while the zone has an active key, for replicas that cannot read the keys.
+const SIGNED: &str = "ZONELET-SIGNED";
+/// The highest id that one of the zone's signing keys has had.
+const LAST_KEY: &str = "ZONELET-LAST-KEY";
 
 /// Kinds that are stored and have no effect.
 const IDLE: [&str; 12] = [
@@ -70,7 +76,7 @@ impl Metadata {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Vec<String>)> {
-        self.0.iter().filter(|(kind, _)| *kind != VERSION)
+        self.0.iter().filter(|(kind, _)| !kind.starts_with(HIDDEN))
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -80,6 +86,30 @@ impl Metadata {
 
     pub fn set_version(&mut self, Version { serial, digest }: Version) {
         self.0.insert(VERSION.into(), vec![serial.to_string(), digest.to_string()]);
+    }
+
+    /// Only the version, which outlasts a zone so that its successor repeats no serial.
+    pub fn after_deletion(&self) -> Self {
+        Self(BTreeMap::from_iter(self.0.clone().remove_entry(VERSION)))
+    }
+
+    pub fn is_signed(&self) -> bool {
+        self.0.contains_key(SIGNED)
+    }
+
+    pub fn set_signed(&mut self, is_signed: bool) {
+        match is_signed {
+            true => self.0.insert(SIGNED.into(), vec!["1".into()]),
+            false => self.0.remove(SIGNED),
+        };
+    }
+
+    pub fn last_key_id(&self) -> u32 {
+        self.first(LAST_KEY).and_then(|id| id.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn note_key_id(&mut self, id: u32) {
+        self.0.insert(LAST_KEY.into(), vec![id.max(self.last_key_id()).to_string()]);
     }
 
     pub fn serial_edit(&self) -> SerialEdit {

@@ -23,6 +23,7 @@ pub mod namespace;
 mod own_file;
 mod published;
 pub mod restore;
+mod reader;
 mod sets;
 pub mod signing_key;
 mod tables;
@@ -43,7 +44,9 @@ pub use self::disk::inspect;
 #[cfg(feature = "cli")]
 pub use self::disk::{create, has_records, read_folder};
 use self::model::Written;
-use self::published::{Published, Reader};
+use self::published::Published;
+use self::reader::Reader;
+pub use self::reader::Wanted;
 use self::signing_key::SigningKeys;
 use crate::dns::name::Name;
 use crate::feed::Feed;
@@ -141,11 +144,10 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Serves what a folder holds. It does not wait for a cluster. The zones in `signed` wait for
-    /// their keys.
+    /// Serves what a folder holds. It does not wait for a cluster.
     pub async fn open(
         place: &Place,
-        signed: &[Name],
+        wanted: Wanted,
         feed: &Feed,
         failures: Counter,
     ) -> Result<Self, Problem> {
@@ -157,8 +159,8 @@ impl Storage {
             #[cfg(feature = "kubernetes")]
             Place::Cluster(_) => Arc::default(),
         };
-        let (reader_of, feed_of, signed) = (published.clone(), feed.clone(), signed.to_vec());
-        let _reader = tasks.blocking(move || reader_of.serve(&feed_of, &signed)).await;
+        let (reader_of, feed_of) = (published.clone(), feed.clone());
+        let _reader = tasks.blocking(move || reader_of.serve(&feed_of, wanted)).await;
         let health = feed.health.register("written records");
         let backend = match place {
             Place::Memory(local) => Backend::Local(local.disk.clone()),
@@ -216,6 +218,15 @@ impl Storage {
             _ = self.latest(Some(Scope::Keys)).await;
         }
         self.served().signing_keys_of(apex)
+    }
+
+    /// Whether the server may turn ready while it cannot be reached.
+    pub fn is_optional(&self) -> bool {
+        match &self.backend {
+            Backend::Local(_) => false,
+            #[cfg(feature = "kubernetes")]
+            Backend::Cluster(objects) => objects.connection.is_one_of_several,
+        }
     }
 
     /// Whether all is kept in this process or on its disk.

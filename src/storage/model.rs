@@ -106,9 +106,10 @@ impl Written {
         };
     }
 
-    /// Gives a zone a further key, under an id that no other has, and returns that.
+    /// Gives a zone a further key, under an id that no other has or has had there, and returns that.
     pub fn add_signing_key(&mut self, apex: &Name, key: SigningKey) -> Result<u32, Invalid> {
         let ids = self.signing_keys.values().flat_map(|keys| &keys.0).map(|key| key.id);
+        let ids = ids.chain([self.zone(apex).header.metadata.last_key_id()]);
         let id = ids.max().unwrap_or(0).checked_add(1).ok_or("the ids of keys are used up")?;
         let mut keys = self.signing_keys_of(apex);
         keys.add(SigningKey { id, ..key })?;
@@ -172,7 +173,7 @@ pub struct Header {
 #[serde(deny_unknown_fields)]
 pub struct Following {
     pub primaries: Vec<SocketAddr>,
-    /// Whether the config asks for the zone, which then goes when it no longer does.
+    /// Whether the config asks for the zone, which then is served only while it does.
     pub is_configured: bool,
     /// A Unix time at which the copy was current. Not every check is stored.
     pub checked_at: u32,
@@ -288,6 +289,11 @@ impl WrittenZone {
         rdata::soa::serial(self.node(&self.apex)?.get(RecordType::SOA)?.first())
     }
 
+    /// The SOA's refresh, retry and expire.
+    pub fn timers(&self) -> Option<[u32; 3]> {
+        rdata::soa::refresh_retry_expire(self.node(&self.apex)?.get(RecordType::SOA)?.first())
+    }
+
     /// The rule that a metadata kind names.
     pub fn serial_rule(&self, kind: &str) -> Option<SerialRule> {
         self.header.metadata.first(kind)?.parse().ok()
@@ -325,13 +331,8 @@ impl StoredZone for WrittenZone {
         rtype != RecordType::SOA && self.has(name, rtype)
     }
 
-    /// A secondary zone does even without a copy, so that its names fail rather than go elsewhere.
     fn stands_alone(&self) -> bool {
-        self.serial().is_some() || self.header.kind == Kind::Slave
-    }
-
-    fn primaries(&self) -> &[SocketAddr] {
-        &self.header.following.primaries
+        self.serial().is_some()
     }
 
     fn names_from(&self, first: &Name) -> Box<dyn Iterator<Item = &Name> + '_> {

@@ -20,6 +20,11 @@ impl UnsoundSet {
     pub fn new(name: &Name, rtype: RecordType, fault: impl Into<Fault>) -> Self {
         Self { name: name.clone(), rtype, fault: fault.into() }
     }
+
+    /// Whether it breaks a rule of DNS, such as that a CNAME stands alone, and no limit of storage.
+    pub fn is_clash(&self) -> bool {
+        matches!(self.fault, Fault::Rule(_))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

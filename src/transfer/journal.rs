@@ -7,17 +7,17 @@ use std::sync::Arc;
 use crate::authority::store::Zone;
 use crate::dns::name::Name;
 
-/// How many names the outdated versions of all zones may keep in memory.
-const MAX_NAMES: usize = 200_000;
-/// A version counts as at least this many, so there are 100 at most.
-const LEAST_NAMES: usize = 2000;
+/// How much memory the outdated versions of all zones may keep.
+const MAX_BYTES: usize = 32 << 20;
+/// A version counts as at least this much, so there are 100 at most.
+const LEAST_BYTES: usize = MAX_BYTES / 100;
 
 #[derive(Default)]
 pub struct Journal {
     latest: HashMap<Name, Arc<Zone>>,
-    /// The oldest first, each with its count of names.
+    /// The oldest first, each with its size.
     outdated: VecDeque<(Arc<Zone>, usize)>,
-    names: usize,
+    bytes: usize,
 }
 
 impl Journal {
@@ -25,15 +25,15 @@ impl Journal {
     pub fn insert(&mut self, zone: &Arc<Zone>) {
         let replaced = self.latest.insert(zone.apex().clone(), zone.clone());
         let Some(old) = replaced.filter(|old| old.serial() != zone.serial()) else { return };
-        let names = old.names_apart_from(zone).max(LEAST_NAMES);
-        if names > MAX_NAMES {
+        let bytes = old.bytes_apart_from(zone).max(LEAST_BYTES);
+        if bytes > MAX_BYTES {
             // The older versions hold on to the same memory.
             return self.forget_outdated(zone.apex());
         }
-        self.outdated.push_back((old, names));
-        self.names += names;
-        while self.names > MAX_NAMES {
-            self.names -= self.outdated.pop_front().map_or(self.names, |(_, names)| names);
+        self.outdated.push_back((old, bytes));
+        self.bytes += bytes;
+        while self.bytes > MAX_BYTES {
+            self.bytes -= self.outdated.pop_front().map_or(self.bytes, |(_, bytes)| bytes);
         }
     }
 
@@ -45,7 +45,7 @@ impl Journal {
 
     fn forget_outdated(&mut self, apex: &Name) {
         self.outdated.retain(|(zone, _)| zone.apex() != apex);
-        self.names = self.outdated.iter().map(|(_, names)| names).sum();
+        self.bytes = self.outdated.iter().map(|(_, bytes)| bytes).sum();
     }
 
     /// The version that had this serial. One that came twice is not known for sure.

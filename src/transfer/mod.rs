@@ -117,14 +117,11 @@ impl Transfers {
             }));
         }
         let zone = snapshot.zone(apex.wire()).filter(|_| class == class::IN);
-        let why = match zone.and_then(|zone| snapshot.lacking(zone)) {
-            None => return zone.cloned().ok_or(Denial::NO_SUCH_ZONE),
-            Some(Lacking::Source) => return Err(Denial::LOADING),
-            Some(Lacking::Copy) => "the zone has not come from its primary",
-            Some(Lacking::AliasTarget) => "the target of an ALIAS in the zone cannot be resolved",
-            Some(Lacking::Keys) => "the zone's signing keys have not loaded",
-        };
-        Err(Denial::new(Rcode::SERVFAIL, ExtendedError::OTHER, why))
+        match zone.and_then(|zone| snapshot.lacking(zone)) {
+            None => zone.cloned().ok_or(Denial::NO_SUCH_ZONE),
+            Some(Lacking::Source) => Err(Denial::LOADING),
+            Some(other) => Err(Denial::new(Rcode::SERVFAIL, ExtendedError::OTHER, other.into())),
+        }
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Versions {
     is_shared: bool,
     /// `None` where a secondary may have its version from a replica that this one knows nothing of.
     journal: Option<Mutex<Journal>>,
+    /// The versions that this process has made without storing them.
+    unstored: Mutex<HashMap<Name, Version>>,
 }
 
 impl Versions {
@@ -44,7 +46,7 @@ impl Versions {
         let (is_durable, is_shared) = (place.is_durable(), place.is_shared());
         let is_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         let journal = (is_shared || !is_pod).then(Mutex::default);
-        Self { service, is_durable, is_shared, journal }
+        Self { service, is_durable, is_shared, journal, unstored: Mutex::default() }
     }
 
     /// The zone as a secondary with this serial holds it, if that is known.
@@ -66,7 +68,8 @@ impl Versions {
         match self.store(zone.apex(), None).await {
             Ok(stored) => Ok(stored.unwrap_or(zone)),
             Err(failure @ StorageError::Failed(_)) if must_step => Err(failure),
-            // Storage that is read-only or away does not hold up a zone whose serial is its own.
+            Err(StorageError::Refused(_)) => Ok(self.step_unstored(&zone, None).unwrap_or(zone)),
+            // Storage that is away does not hold up a zone whose serial is its own.
             Err(_) => Ok(zone),
         }
     }
@@ -93,9 +96,19 @@ impl Versions {
                     self.remember(&zone);
                 } else if self.must_store(&zone, served, before) {
                     has_stored = true;
-                    if let Err(StorageError::Failed(_)) = self.store(&apex, before).await {
-                        changes.add([&apex]);
-                        continue;
+                    // Until a transfer, no secondary has a serial that replicas must agree on.
+                    let is_reserved = self.stored(&apex).is_some_and(Version::is_reserved);
+                    let stored = match is_reserved {
+                        true => None,
+                        false => Some(self.store(&apex, before).await),
+                    };
+                    match stored {
+                        Some(Ok(_)) => {}
+                        Some(Err(StorageError::Failed(_))) => {
+                            changes.add([&apex]);
+                            continue;
+                        }
+                        _ => _ = self.step_unstored(&zone, before),
                     }
                 }
                 last_seen.insert(apex, served);
@@ -129,7 +142,7 @@ impl Versions {
         match written.header.metadata.version() {
             _ if zone.is_presigned() => false,
             // If the records here are as they were, then another replica is ahead, and this one waits.
-            Some(stored) if stored.serial == served.serial => {
+            Some(stored) if stored.serial == served.serial && !stored.is_reserved() => {
                 before.is_none_or(|before| before.digest != served.digest)
             }
             None if zone.is_generated() => {
@@ -168,6 +181,20 @@ impl Versions {
         Ok(zone.inspect(|zone| self.remember(zone)))
     }
 
+    /// Gives the zone a serial that has not named other records, in this process alone.
+    fn step_unstored(&self, zone: &Zone, before: Option<Version>) -> Option<Arc<Zone>> {
+        let (apex, served) = (zone.apex(), zone.version()?);
+        let mut unstored = self.unstored.lock().expect("not poisoned");
+        let last = unstored.get(apex).copied().filter(|last| last.serial == served.serial);
+        let stored = self.stored(apex).filter(|stored| stored.serial == served.serial);
+        // Where a write has reserved the serial, a restart finds at least that one.
+        let is_durable = self.is_durable && self.stored(apex).is_some_and(Version::is_reserved);
+        let next = next_version(zone, last.or(stored), before, is_durable)?;
+        unstored.insert(apex.clone(), next);
+        self.service.feed.change(|batch| batch.raise_serial(apex, next.serial));
+        Some(Arc::new(zone.with_serial(next.serial)))
+    }
+
     fn remember(&self, zone: &Arc<Zone>) {
         self.journal().iter_mut().for_each(|journal| journal.insert(zone));
     }
@@ -191,7 +218,8 @@ fn next_version(
     let steps = served.clashes_with(stored) || served.clashes_with(before);
     let serial = served.serial.wrapping_add(steps.into());
     // Until a generated zone has a stored version, each replica serves its own time.
-    let clock = serial_by_clock(zone, is_durable).filter(|_| steps || zone.is_generated());
+    let is_unsettled = zone.is_generated() && stored.is_none_or(|it| it.serial != served.serial);
+    let clock = serial_by_clock(zone, is_durable).filter(|_| steps || is_unsettled);
     Some(Version { serial: clock.map_or(serial, |clock| serial::later(serial, clock)), ..served })
 }
 

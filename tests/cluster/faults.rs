@@ -89,6 +89,7 @@ fn a_403_turns_off_one_source_until_the_right_is_granted() {
     let server = lab.serve("");
     assert_eq!(server.short("a.lab.test", "A"), "192.0.2.2");
     assert_eq!(server.short("web.lab.test", "A"), "NXDOMAIN");
+    assert_contains(&super::lab::explain(&server, "web.lab.test"), "ingresses is off");
     await_retries(&lab, "ingresses");
     assert_contains(&server.process.wait_for_log("ingresses is off"), "grant list and watch");
     assert_contains(&server.process.wait_for_log("nothing is written"), "update on leases");
@@ -277,4 +278,15 @@ fn a_server_that_goes_silent_is_noticed() {
     let began = Instant::now();
     assert_contains(&mock.server.process.wait_for_log("ingresses is failing"), "no response");
     assert!(began.elapsed() < Duration::from_secs(25));
+}
+
+#[test]
+fn a_kind_that_was_asked_for_or_all_kinds_forbidden_deny_nothing() {
+    let lab = Lab::without_rights(Lab::shared().cluster);
+    assert_eq!(lab.serve("").short("web.lab.test", "A"), "SERVFAIL");
+    lab.grant(&lab.namespace, &rules_without(&["ingresses"]));
+    let server = lab.serve("--source ingress,service");
+    assert_eq!(server.short("web.lab.test", "A"), "SERVFAIL");
+    lab.grant(&lab.namespace, &documented_rules());
+    server.wait_for("web.lab.test", "A", "NXDOMAIN");
 }

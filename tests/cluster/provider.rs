@@ -391,3 +391,37 @@ fn nothing_is_written_at_rest_after_a_restart_or_with_write_off() {
     lab.barrier();
     assert_eq!(lab.writes().len(), 12, "{:#?}", lab.writes());
 }
+
+#[test]
+fn another_providers_record_is_left_alone_until_its_type_is_named() {
+    let lab = Lab::shared();
+    let foreign = record("theirs", "app.example.com", "A", &["192.0.2.1"]);
+    let path = lab.apply(foreign.with("metadata.finalizers", json!([FINALIZER])));
+    let last = json!({
+        "type": "Create", "state": "Succeeded", "progress": 100, "description": "theirs",
+        "lastUpdateTime": "2026-01-01T00:00:00Z",
+    });
+    let status = json!({ "status": { "observedGeneration": 1, "lastOperation": last } });
+    let before = lab.cluster.patch(&format!("{path}/status"), &status);
+    let mut server = lab.serve("");
+    lab.barrier();
+    server.process.terminate();
+    assert_eq!(lab.run(&lab.cluster.kubeconfig(), "cleanup").code, Some(0));
+    assert_eq!(lab.get(&path), before);
+    let _server = lab.serve("--dnsrecord-type zonelet,powerdns");
+    assert_contains(&lab.error(&path), "--zone app.example.com");
+}
+
+#[test]
+fn a_migrated_record_gives_way_to_its_successor() {
+    let lab = Lab::shared();
+    let server = lab.serve("");
+    let old = lab.apply(app());
+    lab.ready(&old);
+    lab.annotate(&old, json!({ OPERATION: "migrate" }));
+    lab.wait_for(&old, "/status/lastOperation/type", "Migrate");
+    assert_eq!(server.short("app.lab.test", "A"), "192.0.2.1");
+    let successor = record("successor", "app.lab.test", "A", &["192.0.2.2"]);
+    lab.ready(&lab.apply(successor.with("metadata.annotations", json!({ OPERATION: "restore" }))));
+    assert_eq!(server.short("app.lab.test", "A"), "192.0.2.2");
+}

@@ -84,3 +84,20 @@ fn each_cluster_has_its_own_health_lease_and_writes() {
     assert_eq!(server.short("east.lab.test", "A"), "192.0.2.1");
     assert_contains(&explain(&server, "west.lab.test"), "/web in cluster seed-1");
 }
+
+#[test]
+fn the_cluster_with_the_written_records_may_be_down_too() {
+    let (lab, folder) = (Lab::shared(), tempfile::TempDir::new().unwrap());
+    lab.apply(ingress("web", &["web.lab.test"], &["192.0.2.1"]));
+    let down = kubeconfig(&lab, "down").replace(&lab.cluster.url(), "https://127.0.0.1:1");
+    let paths =
+        [write(folder.path(), "down", down), write(folder.path(), "up", kubeconfig(&lab, "up"))];
+    let mut command = lab.command("--context down --context up");
+    let server =
+        Zonelet::spawn(command.env("KUBECONFIG", paths.join(":")).env("ZONELET_API_KEY", "key"))
+            .ready();
+    assert_eq!(
+        ["web.lab.test", "other.lab.test"].map(|it| server.short(it, "A")),
+        ["192.0.2.1", "SERVFAIL"]
+    );
+}

@@ -121,3 +121,17 @@ fn the_old_anchor_validates_after_an_import() {
         assert_contains(&denial, "IN NSEC3 1 0 3 AB12");
     }
 }
+
+#[test]
+fn a_signed_zone_keeps_a_published_key_and_no_id_comes_twice() {
+    let (_server, api, _folder) = super::lab::start("");
+    let add = || {
+        let key = json!({ "keytype": "csk", "active": true });
+        api.expect(201, "POST", "zones/lab.test/cryptokeys", &key)["id"].take()
+    };
+    let path = |id| format!("zones/lab.test/cryptokeys/{id}");
+    let (first, second) = (add(), add());
+    api.expect(204, "DELETE", &path(&second), &json!(null));
+    api.expect(422, "PUT", &path(&first), &json!({ "active": true, "published": false }));
+    assert_ne!(add(), second);
+}

@@ -77,7 +77,8 @@ pub const ANSWERS: [&str; 19] = [
 ];
 
 /// Questions about [`RECORDS`] whose answers are too long for a row.
-pub const FURTHER: [(&str, &str); 8] = [
+pub const FURTHER: [(&str, &str); 9] = [
+    ("x.old.file.test", "CNAME"),
     ("file.test", "MX"),
     ("sip.file.test", "NAPTR"),
     ("www.file.test", "A"),
@@ -102,7 +103,7 @@ metadata: {name: b}
 spec: {rules: [{host: waiting.lab.test}]}
 ";
 
-fn signed_question(name: &str, rtype: &str) -> Message {
+pub fn signed_question(name: &str, rtype: &str) -> Message {
     let mut query = question(name, rtype);
     query.edns.as_mut().unwrap().set_dnssec_ok(true);
     query

@@ -152,3 +152,24 @@ fn a_zone_past_the_limit_is_refused() {
     let answers = ["n-331.lab.test", "n-332.lab.test"].map(|name| server.short(name, "A"));
     assert_eq!(answers, ["10.0.0.1", "NXDOMAIN"]);
 }
+
+#[test]
+fn a_large_write_gets_its_turn_among_small_ones() {
+    let install = Install::new(Cluster::shared(), "turns");
+    let [(_one, first), (two, second)] = [install.replica(), install.replica()];
+    let written = AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        let large = scope.spawn(|| {
+            eventually_eq(true, || written.load(Relaxed) > 0);
+            first.patch("lab.test", &hosts("large", 0..3000));
+        });
+        while !large.is_finished() {
+            let next = written.load(Relaxed);
+            second.patch("lab.test", &hosts("small", next..next + 1));
+            written.store(next + 1, Relaxed);
+        }
+    });
+    two.wait_for("large-2999.lab.test", "A", "10.0.0.1");
+    assert_eq!(first.records("lab.test").len(), 3000 + written.into_inner());
+    install.assert_no_stray_chunks();
+}

@@ -12,15 +12,19 @@ mod edges;
 mod export;
 #[cfg(feature = "kubernetes")]
 mod formats;
+mod guards;
 mod import;
 #[cfg(feature = "kubernetes")]
 mod install;
 mod keys;
+#[cfg(feature = "kubernetes")]
+mod keys_in_cluster;
 mod lab;
 #[cfg(feature = "kubernetes")]
 mod layers;
 #[cfg(feature = "kubernetes")]
 mod moving;
+mod overrides;
 mod powerdns;
 mod presigned;
 #[cfg(feature = "kubernetes")]

@@ -100,9 +100,13 @@ fn it_follows_knot_by_notify_and_keeps_its_copy_over_a_restart() {
     server.process.terminate();
     let mut server = serve(&format!("--secondary p.test={primary}"));
     assert_eq!(server.short("new.p.test", "A"), "10.0.0.2");
-    eventually_eq(true, || server.get("/admin/status").1.contains("p.test: its primary"));
+    eventually_eq(true, || server.get("/admin/status").1.contains("p.test: error: its primary"));
     server.process.terminate();
-    serve("").wait_for("new.p.test", "A", "REFUSED");
+    assert_eq!(serve("").short("new.p.test", "A"), "REFUSED");
+    assert_eq!(
+        serve(&format!("--secondary p.test={primary}")).short("new.p.test", "A"),
+        "10.0.0.2"
+    );
 }
 
 #[test]
@@ -186,7 +190,11 @@ fn it_follows_powerdns_and_retrieves_on_demand() {
 }
 
 fn soa(serial: u32) -> Vec<u8> {
-    let numbers = [serial, 3600, 3600, 86400, 60].map(u32::to_be_bytes).concat();
+    expiring_soa(serial, 86400)
+}
+
+fn expiring_soa(serial: u32, expire: u32) -> Vec<u8> {
+    let numbers = [serial, 3600, 3600, expire, 60].map(u32::to_be_bytes).concat();
     record("p.test", 6, 1, 60, &[wire("ns.test"), wire("h.test"), numbers].concat())
 }
 
@@ -222,7 +230,7 @@ fn a_broken_oversized_or_stalled_transfer_keeps_the_last_good_copy() {
         let messages = move || Box::new(records.clone().into_iter().map(|one| vec![one])) as _;
         scripts.send((Box::new(messages), stalls)).unwrap();
     };
-    let host = |last| record("w.p.test", 1, 1, 60, &[10, 0, 0, last]);
+    let host = |last| host("w", last);
     play(vec![soa(1), host(1), record("elsewhere.test", 1, 1, 60, &[0; 4]), soa(1)], false);
     let folder = Folder::with_config("");
     let server =
@@ -236,14 +244,12 @@ fn a_broken_oversized_or_stalled_transfer_keeps_the_last_good_copy() {
             ("10.0.0.1".into(), 1)
         );
     };
-    let alias = record("w.p.test", 5, 1, 60, &wire("a.test"));
     for (records, stalls, cause) in [
         (vec![soa(2), host(2)], false, "closed the connection before the zone's end"),
         (vec![host(2), soa(2)], false, "does not start with the SOA"),
         (vec![soa(2), host(2), soa(3)], false, "serials in its reply do not fit"),
         (vec![soa(2), record("w.p.test", 1, 1, 60, &[1]), soa(2)], false, "this is not A data"),
         (vec![soa(2), vec![0xff; 5]], false, "a malformed message"),
-        (vec![soa(2), host(2), alias, soa(2)], false, "its zone is not sound"),
         (vec![soa(2), host(2)], true, "it was silent for 10s"),
     ] {
         play(records, stalls);
@@ -281,9 +287,102 @@ fn a_secondary_never_takes_the_place_of_records_that_are_here() {
         folder.command().arg("--secondary=a.test=127.0.0.1:1,file.test=127.0.0.1:1"),
     )
     .ready();
-    server.process.wait_for_log("a.test: it is not followed, since records were written");
-    server.process.wait_for_log("file.test: it is not followed, since a zone file has it");
+    server.process.wait_for_log("a.test: error: it is not followed, since records were written");
+    server.process.wait_for_log("file.test: error: it is not followed, since a zone file has it");
     assert_eq!(server.short("a.test", "NS"), "ns.elsewhere.test.");
     let ran = run(zonelet().args(["check", "--secondary", "a.test"]));
     assert_contains(&ran.stderr, "as in lab.test=10.0.0.1");
+}
+
+fn host(name: &str, last: u8) -> Vec<u8> {
+    record(&format!("{name}.p.test"), 1, 1, 60, &[10, 0, 0, last])
+}
+
+/// A script that gives each of these replies once, and then the last again.
+fn in_turn(replies: Vec<Vec<Vec<u8>>>) -> Script {
+    let turn = std::cell::Cell::new(0);
+    Box::new(move || {
+        let reply = &replies[turn.replace(turn.get() + 1).min(replies.len() - 1)];
+        Box::new([reply.clone()].into_iter())
+    })
+}
+
+#[test]
+fn what_does_not_fit_the_copy_is_fetched_whole_or_named() {
+    let (primary, scripts) = scripted_primary();
+    let play = |replies| scripts.send((in_turn(replies), false)).unwrap();
+    let whole = |serial: u8| vec![soa(serial.into()), host("w", serial), soa(serial.into())];
+    let clash =
+        [record("c.p.test", 5, 1, 60, &wire("a.test")), record("c.p.test", 16, 1, 60, b"\x01a")];
+    play(vec![[&[soa(1), host("w", 1)], &clash[..], &[soa(1)]].concat()]);
+    let (server, ..) = &start(&format!("[dynamic]\nsecondary = ['p.test={primary}']"));
+    server.wait_for("w.p.test", "A", "10.0.0.1");
+    server.process.wait_for_log("left out, first c.p.test. TXT");
+
+    let notify = || {
+        let mut notice = crate::support::question("p.test", "SOA");
+        notice.metadata.op_code = hickory_proto::op::OpCode::Notify;
+        crate::support::ask(server.dns, &notice).unwrap();
+    };
+    let unfit = vec![soa(3), soa(2), host("other", 9), soa(3), host("w", 9), soa(3)];
+    for (serial, differences) in [(2, vec![soa(2), soa(2)]), (3, unfit)] {
+        play(vec![differences, whole(serial)]);
+        notify();
+        server.wait_for("w.p.test", "A", &format!("10.0.0.{serial}"));
+    }
+    play(vec![whole(1)]);
+    notify();
+    assert_contains(&server.process.wait_for_log("has gone back from 3 to 1"), "zone p.test");
+}
+
+#[test]
+fn no_copy_is_served_that_is_missing_or_has_expired() {
+    let (primary, scripts) = scripted_primary();
+    let config = format!("[dynamic]\nsecondary = ['p.test={primary}']\n[[zone]]\nname = 'p.test'");
+    let (mut server, api, folder) = start(&config);
+    let answers = |server: &Zonelet| ["w.p.test", "ns.p.test"].map(|name| server.short(name, "A"));
+    assert_eq!(answers(&server), ["SERVFAIL"; 2]);
+    let zone = vec![expiring_soa(1, 3), host("w", 1), expiring_soa(1, 3)];
+    // The second transfer never ends.
+    scripts.send((in_turn(vec![zone.clone(), vec![soa(2)]]), true)).unwrap();
+    eventually_eq(["10.0.0.1", "NXDOMAIN"], || answers(&server));
+    api.expect(200, "PUT", "zones/p.test/axfr-retrieve", &Value::Null);
+    server.process.wait_for_log("p.test has expired");
+    assert!(!server.process.log().contains("silent"));
+    assert_eq!(answers(&server), ["SERVFAIL"; 2]);
+    server.process.terminate();
+
+    scripts.send((in_turn(vec![zone, vec![soa(2)]]), true)).unwrap();
+    let mut server = folder.serve();
+    server.wait_for("w.p.test", "A", "10.0.0.1");
+    let fetched = std::time::Instant::now();
+    server.process.terminate();
+    eventually_eq(true, || fetched.elapsed().as_secs() >= 3);
+    assert_eq!(answers(&folder.serve()), ["SERVFAIL"; 2]);
+}
+
+#[test]
+fn a_silent_primary_holds_up_only_its_own_zones() {
+    let (silent, (primary, scripts)) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), scripted_primary());
+    scripts.send((in_turn(vec![vec![soa(1), host("w", 1), soa(1)]]), false)).unwrap();
+    let others = (0..16).map(|n| format!("a{n}.test={}", silent.local_addr().unwrap()));
+    let zones = Vec::from_iter(others.chain([format!("p.test={primary}")]));
+    let (server, ..) = &start(&format!("[dynamic]\nsecondary = {zones:?}"));
+    server.wait_for("w.p.test", "A", "10.0.0.1");
+    assert!(!server.process.log().contains("silent"));
+}
+
+#[cfg(feature = "kubernetes")]
+#[test]
+fn a_configured_zone_that_is_deleted_comes_back() {
+    let (primary, scripts) = scripted_primary();
+    scripts.send((in_turn(vec![vec![soa(1), host("w", 1), soa(1)]]), false)).unwrap();
+    let install =
+        super::install::Install::new(crate::support::cluster::Cluster::shared(), "following");
+    let server = install.spawn(&[&format!("--secondary=p.test={primary}")]).ready();
+    server.wait_for("w.p.test", "A", "10.0.0.1");
+    install.cluster.delete(&install.path_of(&install.config_maps()[0]));
+    eventually_eq(2, || refreshes(&server, "complete"));
+    assert_eq!(server.short("w.p.test", "A"), "10.0.0.1");
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use serde_json::json;
 
 use super::lab::{Folder, ZONE_FILE, delete, dig, key_flag, replace, serial, start};
-use super::signing::{NOERROR, send_signed, transfer_query};
+use super::signing::{NOERROR, add_address, send_signed, transfer_query, update};
 use super::transfers::{knot, transferred};
 use crate::support::{Zonelet, assert_contains, eventually_eq, free_port, short};
 
@@ -168,4 +168,54 @@ fn cluster_records_move_a_files_serial_even_without_storage() {
     drop(server);
     let server = serve();
     eventually_eq(true, || serial(server.dns, "file.test") >= second);
+}
+
+#[test]
+fn each_acknowledged_change_has_a_serial_of_its_own() {
+    let (server, api, _folder) = start("[[zone]]\nname = 'file.test'\nwritable = true");
+    api.create_zone("a.test.");
+    for zone in ["lab.test", "file.test", "a.test"] {
+        let mut serials = vec![serial(server.dns, zone)];
+        for n in 0..6 {
+            let change = add_address(&format!("n{n}.{zone}"), [10, 0, 0, 1]);
+            assert_eq!(send_signed(server.dns, &update(zone, &[], &[change])), Some(NOERROR));
+            serials.push(serial(server.dns, zone));
+        }
+        for is_signed in [true, false] {
+            api.expect(204, "PUT", &format!("zones/{zone}"), &json!({ "dnssec": is_signed }));
+            serials.push(serial(server.dns, zone));
+        }
+        assert!(serials.is_sorted_by(|a, b| a < b), "{zone}: {serials:?}");
+    }
+    // A zone that is made again does not repeat the serials that secondaries have.
+    assert_eq!(send_signed(server.dns, &transfer_query("a.test")), Some(NOERROR));
+    let transferred = serial(server.dns, "a.test");
+    api.expect(204, "DELETE", "zones/a.test", &json!(null));
+    api.create_zone("a.test.");
+    eventually_eq(true, || serial(server.dns, "a.test") > transferred);
+}
+
+#[cfg(feature = "kubernetes")]
+#[test]
+fn a_replica_that_may_not_write_still_moves_its_serials() {
+    let install =
+        super::install::Install::new(crate::support::cluster::Cluster::shared(), "read-only");
+    let write = |line| install.folder.write("file.test.zone", format!("{ZONE_FILE}{line}\n"));
+    let file = write("").display().to_string();
+    let server = install.spawn(&["--write", "off", "--zone-file", &file]).ready();
+    assert_eq!(send_signed(server.dns, &transfer_query("file.test")), Some(NOERROR));
+    for line in ["w A 10.0.0.1", "w A 10.0.0.22"] {
+        let before = serial(server.dns, "file.test");
+        write(line);
+        eventually_eq(true, || serial(server.dns, "file.test") > before);
+    }
+}
+
+#[test]
+#[ignore = "needs dig"]
+fn a_signed_reply_has_its_cookie() {
+    let (server, ..) = &start("cookies = true");
+    let said = dig(server.dns, &format!("{} +cookie lab.test SOA", key_flag("sha256")));
+    assert!(said.contains("(good)") && said.contains("TSIG PSEUDOSECTION"), "{said}");
+    assert!(!said.contains("Couldn't verify"), "{said}");
 }

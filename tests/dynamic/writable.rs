@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::json;
 
 use super::lab::{Api, Folder, ZONE_FILE, delete, dig, key_flag, nsupdate, replace, serial, start};
-use crate::support::{ask, assert_contains, eventually_eq, question};
+use crate::support::{Zonelet, ask, assert_contains, eventually_eq, question};
 
 const WRITABLE: &str = "[[zone]]\nname = \"file.test\"\nwritable = true";
 
@@ -146,4 +146,30 @@ fn a_zones_name_servers_may_transfer_it_if_it_says_so() {
         let said = dig(server.dns, &format!("{flags} lab.test AXFR"));
         assert_eq!(said.contains("XFR size"), may, "{flags}");
     }
+}
+
+#[test]
+fn the_file_counts_again_once_it_is_not_writable_and_no_write_is_made_without_it() {
+    let folder = Folder::with_config("");
+    let config = |writable| {
+        let table = format!("[[zone]]\nname = 'w.test'\nwritable = {writable}");
+        fs::rename(folder.write("new", table), folder.path("zonelet.toml")).unwrap();
+    };
+    config(true);
+    let file = folder.write("zones/w.test.zone", format!("{ZONE_FILE}w A 10.0.0.1\n"));
+    let server = Zonelet::spawn(folder.command().args(["--zone-file", "zones"])).ready();
+    let api = Api(server.http);
+    api.patch("w.test", &["w.w.test.", "own.w.test."].map(|it| replace(it, "A", &["10.0.0.2"])));
+    config(false);
+    server.wait_for("w.w.test", "A", "10.0.0.1");
+    assert_eq!(server.short("own.w.test", "A"), "10.0.0.2");
+    config(true);
+    server.wait_for("w.w.test", "A", "10.0.0.2");
+
+    fs::remove_file(file).unwrap();
+    server.process.wait_for_log("no longer serving w.test");
+    assert_contains(
+        &api.try_patch("w.test", &[delete("w.w.test.", "A")]).text,
+        "its file is missing",
+    );
 }

@@ -1,6 +1,7 @@
 //! ALIAS targets that another server answers for, and what `explain` says of them.
 
 use super::Files;
+use super::upstream::{Upstream, address};
 use crate::support::*;
 
 #[test]
@@ -73,4 +74,28 @@ fn a_target_without_addresses_that_only_exists_here_gives_none() {
     let config = files.write("z.toml", config);
     let server = Zonelet::serve(["--config", &config, "--forward", &upstream.dns.to_string()]);
     server.wait_for("www.lab", "A", "NODATA");
+}
+
+#[test]
+fn the_ttl_follows_the_targets_and_one_family_is_enough_for_a_transfer() {
+    let upstream = Upstream::start(address(3, 1));
+    let zone = Files::new();
+    let file = zone.zone("lab", "@ ALIAS lb.example.");
+    let server = upstream.serve(&["--zone-file", &file]);
+    let ttl = || server.ask("lab", "A").answers.first().map(|record| record.ttl);
+    eventually_eq(Some(3), ttl);
+    upstream.switch_to(address(1, 1));
+    eventually_eq(Some(1), ttl);
+
+    let only_a = zonelet::Builder::new().zone("example").faults(true).start().unwrap();
+    only_a.set("lb.example", "A", ["192.0.2.1"]).unwrap();
+    let mut fault = zonelet::Fault::new("lb.example", zonelet::Effect::ServFail);
+    fault.record_type = Some("AAAA".into());
+    only_a.inject(fault).unwrap();
+    let config = zone.write("z.toml", "dynamic.allow-transfer = ['127.0.0.1']");
+    let forward = only_a.address().to_string();
+    let server = Zonelet::serve(["--config", &config, "--zone-file", &file, "--forward", &forward]);
+    server.wait_for("lab", "A", "192.0.2.1");
+    let whole = exchange_tcp(server.dns, &question("lab", "AXFR").to_vec().unwrap()).unwrap();
+    assert!(whole.windows(4).any(|bytes| bytes == [192, 0, 2, 1]));
 }

@@ -265,3 +265,21 @@ fn a_public_address_gets_neither_recursion_nor_the_page() {
     ]);
     assert_eq!(paths.map(status), ["200"; 6]);
 }
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_mounted_file_is_followed_and_a_wildcard_listener_names_its_address() {
+    let pod = Namespace::new("");
+    let enter = |words: &[&str]| succeed(pod.command(program(words[0])).args(&words[1..]));
+    let (outside, inside) = (Files::new(), pod.files.write("hosts", ""));
+    let hosts = outside.write("hosts", "10.0.0.1 db.lab\n");
+    enter(&["mount", "--bind", &hosts, &inside]);
+    let _server = pod.serve(&["--listen", "0.0.0.0", "--zone", "lab", "--hosts-file", &inside]);
+    let address = |name| enter(&["dig", "-r", "+short", "@127.0.0.1", name]);
+    std::fs::write(&hosts, "10.0.0.2 db.lab\n").unwrap();
+    eventually_eq("10.0.0.2\n", || address("db.lab"));
+
+    assert_eq!(address("ns.lab"), "127.0.0.1\n");
+    enter(&["ip", "route", "add", "default", "dev", "lo", "src", "203.0.113.1"]);
+    eventually_eq("203.0.113.1\n", || address("ns.lab"));
+}

@@ -9,11 +9,11 @@ use crate::support::*;
 fn only_listeners_threads_and_storage_wait_for_a_restart() {
     let files = Files::new();
     let server = Zonelet::serve(["--config", &files.write("z.toml", "zones = ['one']")]);
-    files.write("z.toml", "zones = ['two']\nsynthesize = ['three']\nworkers = 99");
+    files.write("z.toml", "zones = ['two']\nsynthesize = ['three']\nspin = '1us'");
     server.wait_for("10.0.0.1.three", "A", "10.0.0.1");
     assert_eq!([server.short("one", "NS"), server.short("two", "NS")], ["REFUSED", "ns.two."]);
-    server.process.wait_for_log("the changes to workers need a restart");
-    eventually_eq(true, || server.get("/admin/status").1.contains("workers need a restart"));
+    server.process.wait_for_log("the changes to spin need a restart");
+    eventually_eq(true, || server.get("/admin/status").1.contains("spin need a restart"));
 
     files.write("z.toml", "zonez = []");
     assert_contains(&server.process.wait_for_log("last good settings stay"), "z.toml:1");

@@ -12,12 +12,15 @@
   "namespaces" $k.namespaces
   "selector" $k.selector
   "ingress-classes" $k.ingressClasses
-  "dnsrecord-types" $k.dnsrecordTypes
   "dnsrecord-classes" (splitList "," (include "zonelet.classes" .))
   "mirror" $k.mirror
   "fallback-addresses" $k.fallbackAddresses
   "load-balancer-addresses" $k.loadBalancerAddresses
   "load-balancer-selector" $k.loadBalancerSelector -}}
+{{- /* To name a type is to take its records over from any other provider. */ -}}
+{{- if or (include "zonelet.gardenerInstall" .) (ne (join "," $k.dnsrecordTypes) "zonelet,powerdns") -}}
+{{- $_ := set $cluster "dnsrecord-types" $k.dnsrecordTypes -}}
+{{- end -}}
 {{- with $k.loadBalancerIpMode }}{{ $_ := set $cluster "load-balancer-ip-mode" . }}{{ end -}}
 {{- /* A mirror of a registered type would keep gardenlet from deleting its seed. */ -}}
 {{- with $k.mirrorType | default (ternary "" "zonelet-mirror" (empty (include "zonelet.gardenerInstall" .))) -}}

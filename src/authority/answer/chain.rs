@@ -115,10 +115,15 @@ impl<O: Output> Chain<'_, '_, O> {
         }
     }
 
-    /// Ends a question for one of the types that a signed zone makes as it answers.
+    /// Ends a question that needs keys which are not known, or asks for a type that signing makes.
     #[inline]
     fn about_signing(&mut self, name: &[u8], outcome: Outcome<'_>) -> Option<Result<Ending, Full>> {
-        let (dnssec, keys) = (self.dnssec.as_mut()?, outcome.zone.keys()?);
+        let dnssec = self.dnssec.as_mut()?;
+        // Spelled names are answered without a cluster, to which they owe nothing else.
+        if self.snapshot.may_be_signed(outcome.zone) && !matches!(outcome.rule, Rule::Spelled(..)) {
+            return Some(Ok(self.fail(NO_KEYS)));
+        }
+        let keys = outcome.zone.keys()?;
         Some(match (self.rtype, outcome.found) {
             (_, Found::Referral(..) | Found::Redirect(..)) => return None,
             (RecordType::RRSIG, _) => Ok(self.end(Rcode::REFUSED, NO_RRSIG)),
@@ -168,7 +173,17 @@ impl<O: Output> Chain<'_, '_, O> {
                     let Some(next) = redirected(name, owner, dname.first()) else {
                         return Ok(Ending::Code(Rcode::YXDOMAIN));
                     };
-                    self.put(Answer, name, RecordType::CNAME, dname.ttl(), next.wire())?;
+                    // unbound looks for the signer on the set that was asked for.
+                    if self.rtype == RecordType::CNAME && outcome.zone.keys().is_some() {
+                        self.put_made(
+                            name,
+                            (RecordType::CNAME, dname.ttl()),
+                            next.wire(),
+                            outcome,
+                        )?;
+                    } else {
+                        self.put(Answer, name, RecordType::CNAME, dname.ttl(), next.wire())?;
+                    }
                     // A DNAME that points below itself would only make the name longer.
                     let target = NameBuf::lowered(dname.first());
                     let grows = target.is_some_and(|it| name::is_within(it.wire(), owner));

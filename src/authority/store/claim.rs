@@ -16,6 +16,8 @@ pub enum Rank {
     Direct,
     /// A `DNSRecord` or `DNSEndpoint`.
     Record,
+    /// A `DNSRecord` that Gardener has moved to another seed.
+    Migrated,
     /// A `target` annotation.
     Annotation,
     /// Stands in for the loopback address that an object's host spells.
@@ -30,9 +32,10 @@ pub enum Rank {
 }
 
 impl Rank {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 8] = [
         Self::Direct,
         Self::Record,
+        Self::Migrated,
         Self::Annotation,
         Self::Localhost,
         Self::Observed,
@@ -51,6 +54,7 @@ impl fmt::Display for Rank {
         f.write_str(match self {
             Self::Direct => "written directly",
             Self::Record => "declared by a record object",
+            Self::Migrated => "declared by a migrated DNSRecord",
             Self::Annotation => "declared by a target annotation",
             Self::Localhost => "the localhost address",
             Self::Observed => "observed in a status",
@@ -184,6 +188,8 @@ pub enum Loss {
     CnameBeside(RecordType),
     /// The winner is a CNAME of a better rank.
     BehindCname,
+    /// The loser is a single record or a hosts file, and a client has written the winner.
+    Overwritten,
 }
 
 /// What decides between claims of one rank. It completes "the winner ...".
@@ -215,6 +221,8 @@ pub enum Prohibition {
     Namespace,
     /// The set would not fit in a message.
     TooLarge,
+    /// It was written where a file that is not writable has such records.
+    ReadOnlyFile,
 }
 
 impl Verdict {
@@ -234,6 +242,7 @@ impl fmt::Display for Loss {
             Self::CnameBeside(rtype) => {
                 write!(f, ": a CNAME cannot stand beside its {rtype} record")
             }
+            Self::Overwritten => f.write_str(", which takes its place"),
             Self::BehindCname => f.write_str(", whose CNAME hides other records"),
         }?;
         f.write_str(match self {
@@ -288,6 +297,9 @@ Setting::Prefer.with("status")
                 Prohibition::Namespace => {
                     "is refused: the object's namespace is not among the zone's namespaces in \
                      the config"
+                }
+                Prohibition::ReadOnlyFile => {
+                    "gives way to the zone's file; set writable = true in its [[zone]] to serve it"
                 }
                 Prohibition::TooLarge => {
                     "is refused: the record set would pass 64,000 bytes; use fewer or shorter values"

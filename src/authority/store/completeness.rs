@@ -4,15 +4,16 @@
 use super::{Reach, Snapshot, Zone};
 
 /// What an incomplete zone lacks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
 pub enum Lacking {
-    /// The records of a source that has never been read.
+    #[strum(to_string = "not all of the zone's sources have been read")]
     Source,
-    /// A secondary zone's copy.
+    #[strum(to_string = "the zone has not come from its primary")]
     Copy,
-    /// The addresses for an ALIAS that a file or a client gave it.
+    /// An ALIAS that a file or a client gave it has no address at all.
+    #[strum(to_string = "the target of an ALIAS in the zone cannot be resolved")]
     AliasTarget,
-    /// The keys that it is to be signed with.
+    #[strum(to_string = "the zone's signing keys have not loaded")]
     Keys,
 }
 
@@ -42,7 +43,26 @@ impl Snapshot {
         } else if zone.has_unresolved_alias() {
             Some(Lacking::AliasTarget)
         } else {
-            zone.keys().is_some_and(|keys| keys.are_missing()).then_some(Lacking::Keys)
+            let lacks_keys = zone.keys().is_some_and(|keys| keys.are_missing());
+            (lacks_keys || self.may_be_signed(zone)).then_some(Lacking::Keys)
         }
+    }
+
+    pub fn awaits_keys(&self) -> bool {
+        self.awaits_keys
+    }
+
+    /// Whether a zone without signatures may yet turn out to have keys.
+    pub fn may_be_signed(&self, zone: &Zone) -> bool {
+        self.awaits_keys && !zone.is_signed() && self.zone(zone.apex().wire()).is_some()
+    }
+
+    /// Why a zone is incomplete, for people.
+    pub fn why_incomplete(&self, zone: &Zone) -> Option<String> {
+        let sources = Vec::from_iter(self.unread_sources(zone.apex().wire())).join(", ");
+        self.lacking(zone).map(|lacking| match lacking {
+            Lacking::Source => format!("{lacking}: {sources}"),
+            _ => lacking.to_string(),
+        })
     }
 }

@@ -45,10 +45,11 @@ impl Zone {
         names
     }
 
-    /// About how many names it keeps in memory that a `newer` version does not.
-    pub fn names_apart_from(&self, newer: &Self) -> usize {
-        let in_file = self.file().filter(|_| !self.shares_file(newer)).map_or(0, Table::records);
-        in_file + self.overlay.unshared(&newer.overlay).count()
+    /// About how much memory it keeps that a `newer` version does not.
+    pub fn bytes_apart_from(&self, newer: &Self) -> usize {
+        let in_file = self.file().filter(|_| !self.shares_file(newer)).map_or(0, Table::size);
+        let size = |name: &[u8]| name.len() + self.entry(name).map_or(0, |it| it.node.0.len());
+        in_file + self.overlay.unshared(&newer.overlay).map(size).sum::<usize>()
     }
 
     fn shares_file(&self, other: &Self) -> bool {

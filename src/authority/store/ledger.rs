@@ -3,7 +3,6 @@
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::net::SocketAddr;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -33,11 +32,6 @@ pub trait StoredZone: Send + Sync {
 
     /// Whether the zone is served even without a file or the settings.
     fn stands_alone(&self) -> bool;
-
-    /// The servers that the zone is copied from, if it is a secondary one.
-    fn primaries(&self) -> &[SocketAddr] {
-        &[]
-    }
 
     /// The names from `first` on, in canonical order.
     fn names_from(&self, first: &Name) -> Box<dyn Iterator<Item = &Name> + '_>;

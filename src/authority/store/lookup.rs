@@ -331,8 +331,8 @@ impl<'a> WildcardSearch<'a> {
     /// Takes the name's own node, or a matching wildcard's, for the name.
     fn note_match(&mut self, node: Node<'a>, rule: Rule<'a>) {
         self.exists.get_or_insert(rule);
-        self.blocked = node.blocks_wildcards();
         self.has_records = node.sets().any(|set| set.rank() != Rank::Fallback);
+        self.blocked = node.blocks_wildcards() || self.has_records;
     }
 
     fn note_fallback(&mut self, node: Node<'a>, rule: Rule<'a>) {

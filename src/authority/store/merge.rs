@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::claim::{Loss, Prohibition, Rank, Tie, Verdict};
 use super::flatten::{Addresses, Resolution};
 use super::node::{self, Place};
-use super::owner::Owner;
+use super::owner::{Owner, OwnerKind};
 use super::rules::{MAX_SET_SIZE, Unsound, check_place, set_size};
 use super::zone::Zone;
 use crate::authority::synthesis::{Form, Spelling};
@@ -35,15 +35,19 @@ impl Contender<'_> {
         self.verdict == Verdict::Served
     }
 
-    /// Addresses are decided together, and every other type alone.
-    fn is_rival_of(&self, other: &Self) -> bool {
-        self.rtype == other.rtype || self.rtype.is_address() && other.rtype.is_address()
-    }
-
     /// Best first. Within one object, addresses come before a CNAME.
     fn precedence(&self) -> impl Ord {
         let age = (self.created.is_none(), self.created);
-        (self.rank, age, self.owner, self.rtype == RecordType::CNAME, self.rtype, &self.values)
+        let is_setting = self.owner.kind.is_single_record();
+        (
+            self.rank,
+            is_setting,
+            age,
+            self.owner,
+            self.rtype == RecordType::CNAME,
+            self.rtype,
+            &self.values,
+        )
     }
 }
 
@@ -55,6 +59,8 @@ pub(super) struct Winner<'a> {
     /// By identity, each as the best claim wrote it.
     values: BTreeMap<Cow<'a, [u8]>, &'a [u8]>,
     size: usize,
+    /// Whether the wildcards above it stop at its name (RFC 4592).
+    blocks_wildcards: bool,
 }
 
 impl Winner<'_> {
@@ -119,7 +125,7 @@ fn choose_sets<'a>(claims: &mut [&mut Contender<'a>]) -> Vec<Winner<'a>> {
     let mut leaders: Vec<&Contender<'a>> = Vec::new();
     let mut winners = Vec::new();
     for claim in claims.iter_mut().filter(|claim| claim.stands()) {
-        let leader = leaders.iter().find(|leader| leader.is_rival_of(claim));
+        let leader = leaders.iter().find(|leader| are_rivals(leader.rtype, claim.rtype));
         claim.verdict = match leader.and_then(|it| Some((it.owner, against(it, claim)?))) {
             Some((to, why)) => Verdict::lost(to, why),
             None => unite(&mut winners, claim),
@@ -140,6 +146,9 @@ fn admit(zone: &Zone, name: &Name, prefer_status: bool, claim: &Contender<'_>) -
     let prohibition = match claim.rtype {
         _ if from_cluster && !settings.namespaces.as_ref().is_none_or(listed) => {
             Some(Prohibition::Namespace)
+        }
+        rtype if claim.owner.kind == OwnerKind::Written && is_files_alone(zone, name, rtype) => {
+            Some(Prohibition::ReadOnlyFile)
         }
         _ if set_size(claim.values.iter().copied()) > MAX_SET_SIZE => Some(Prohibition::TooLarge),
         RecordType::SOA | RecordType::DNAME if from_cluster => Some(Prohibition::ZoneStructure),
@@ -171,6 +180,17 @@ fn admit(zone: &Zone, name: &Name, prefer_status: bool, claim: &Contender<'_>) -
     }
 }
 
+/// Whether the zone has such records from a file in which clients may not write.
+fn is_files_alone(zone: &Zone, name: &Name, rtype: RecordType) -> bool {
+    let node = zone.file().filter(|_| !zone.settings().writable).and_then(|it| it.get(name.wire()));
+    node.is_some_and(|node| node.sets().any(|set| are_rivals(set.rtype(), rtype)))
+}
+
+/// Addresses are decided together, and every other type alone.
+pub(super) fn are_rivals(one: RecordType, other: RecordType) -> bool {
+    one == other || one.is_address() && other.is_address()
+}
+
 /// Why `claim` cannot be united with the best of its rivals, if it cannot.
 fn against(leader: &Contender<'_>, claim: &Contender<'_>) -> Option<Loss> {
     let exclusive = leader.rtype == RecordType::CNAME
@@ -182,6 +202,8 @@ fn against(leader: &Contender<'_>, claim: &Contender<'_>) -> Option<Loss> {
     };
     if claim.rank != leader.rank {
         Some(Loss::Outranked(leader.rank))
+    } else if leader.owner.kind == OwnerKind::Written && claim.owner.kind.is_single_record() {
+        Some(Loss::Overwritten)
     } else if claim.rtype == RecordType::CNAME && leader.rtype != claim.rtype {
         Some(Loss::CnameBeside(leader.rtype))
     } else if exclusive
@@ -198,7 +220,14 @@ fn against(leader: &Contender<'_>, claim: &Contender<'_>) -> Option<Loss> {
 fn unite<'a>(winners: &mut Vec<Winner<'a>>, claim: &Contender<'a>) -> Verdict {
     let Contender { rtype, rank, ttl, .. } = *claim;
     let at = winners.iter().position(|winner| winner.rtype == rtype).unwrap_or_else(|| {
-        winners.push(Winner { rtype, rank, ttl, values: BTreeMap::new(), size: 0 });
+        winners.push(Winner {
+            rtype,
+            rank,
+            ttl,
+            values: BTreeMap::new(),
+            size: 0,
+            blocks_wildcards: false,
+        });
         winners.len() - 1
     });
     let winner = &mut winners[at];
@@ -210,6 +239,7 @@ fn unite<'a>(winners: &mut Vec<Winner<'a>>, claim: &Contender<'a>) -> Verdict {
         return Verdict::Forbidden(Prohibition::TooLarge);
     }
     winner.size = size;
+    winner.blocks_wildcards |= rank != Rank::Fallback && !claim.owner.kind.is_single_record();
     winner.ttl = winner.ttl.min(ttl);
     winner.values.extend(new);
     Verdict::Served
@@ -228,7 +258,7 @@ pub(super) fn pack(winners: &[Winner<'_>], target: Option<&Resolution>, blocking
     let families: Vec<_> = families.filter(|(rtype, _)| winner(*rtype).is_none()).collect();
 
     let mut flags = 0;
-    if blocking || winners.iter().any(|set| set.rank != Rank::Fallback) {
+    if blocking || winners.iter().any(|set| set.blocks_wildcards) {
         flags |= node::BLOCKS_WILDCARDS;
     }
     if families.iter().any(|(_, addresses)| addresses.is_err()) {

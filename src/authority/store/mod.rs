@@ -39,8 +39,7 @@ mod version;
 mod writer;
 mod zone;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use arc_swap::ArcSwap;
@@ -198,13 +197,6 @@ impl Store {
     /// What ALIAS records need to know from upstreams; see [`Writer::set_upstream_answer`].
     pub fn upstream_questions(&self) -> BTreeSet<Question> {
         self.writer().flattener.questions()
-    }
-
-    /// The [`StoredZone::primaries`] of each zone that has any.
-    pub fn primaries(&self) -> BTreeMap<Name, Vec<SocketAddr>> {
-        let writer = self.writer();
-        let all = writer.ledger.stored_zones.iter().map(|(apex, (_, it))| (apex, it.primaries()));
-        all.filter(|(_, it)| !it.is_empty()).map(|(apex, it)| (apex.clone(), it.into())).collect()
     }
 
     /// Every note, by owner.

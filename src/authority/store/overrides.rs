@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::generated::generated_soa;
 use super::hosts::Hosts;
+use super::merge::are_rivals;
 use super::node::{Node, Place};
 use super::owner::{Owner, OwnerKind};
 use super::{Flaw, TableBuilder, Writer, Zone, ZoneSettings};
@@ -19,7 +20,7 @@ const SMALL: usize = 4096;
 
 impl Writer {
     /// Serves these hosts files in place of the source's earlier ones, and with them the claims of
-    /// all [`OwnerKind::Record`]s outside the zones. Returns where they clash.
+    /// all single and written records outside the zones. Returns where they clash.
     pub fn set_overrides(
         &mut self,
         source: &str,
@@ -31,11 +32,18 @@ impl Writer {
         let (root, mut table) = (Name::root(), TableBuilder::default());
         let soa = generated_soa(&root, 1);
         table.add(root.wire(), RecordType::SOA, soa.ttl, &soa.values[0], Place::default());
-        let records = self.ledger.accounts().filter(|it| it.owner.kind == OwnerKind::Record);
-        let mut records = Vec::from_iter(records);
+        let mut records =
+            Vec::from_iter(self.ledger.accounts().filter(|it| it.owner.kind.overrides()));
         records.sort_by_key(|account| &account.owner);
         let mut copied = HashSet::default();
-        for claim in records.iter().flat_map(|account| &account.claims.sets) {
+        let claims =
+            records.iter().flat_map(|it| it.claims.sets.iter().map(|set| (&it.owner, set)));
+        for (owner, claim) in claims {
+            if owner.kind == OwnerKind::Record
+                && self.overwriter(&claim.name, claim.rtype).is_some()
+            {
+                continue;
+            }
             copied.insert(claim.name.wire());
             for value in &claim.values {
                 table.add(claim.name.wire(), claim.rtype, claim.ttl, value, Place::default());
@@ -51,7 +59,8 @@ impl Writer {
                 || large.len() > 1 && large.iter().any(differs)
         };
         for (name, node) in files.values().flat_map(|hosts| hosts.iter()).filter(is_copied) {
-            for set in node.sets() {
+            let host = Name::from_wire(name);
+            for set in node.sets().filter(|set| self.overwriter(&host, set.rtype()).is_none()) {
                 set.values()
                     .for_each(|it| table.add(name, set.rtype(), set.ttl(), it, Place::default()));
             }
@@ -67,6 +76,13 @@ impl Writer {
         self.hosts.files = files;
         self.place_hosts(&BTreeSet::from([root]));
         flaws
+    }
+
+    /// Who has written records outside the zones that take the place of others of this type.
+    pub(super) fn overwriter(&self, name: &Name, rtype: RecordType) -> Option<&Owner> {
+        let mut written =
+            self.ledger.on(name).filter(|(by, _)| by.owner.kind == OwnerKind::Written);
+        written.find(|(_, claim)| are_rivals(claim.rtype, rtype)).map(|(by, _)| &by.owner)
     }
 
     /// Finds the hosts that lie in a zone, and touches those at and below these names.

@@ -43,6 +43,18 @@ pub enum OwnerKind {
     Custom,
 }
 
+impl OwnerKind {
+    /// Whether its claims are served outside the zones too.
+    pub(super) fn overrides(self) -> bool {
+        matches!(self, Self::Record | Self::Written)
+    }
+
+    /// Whether it gives single names, with no thought of the zone that they may lie in.
+    pub(super) fn is_single_record(self) -> bool {
+        matches!(self, Self::Record | Self::HostsFile)
+    }
+}
+
 /// The kinds of Kubernetes object that zonelet reads. They are in alphabetical order, which breaks
 /// ties, and so must be the same in all replicas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]

@@ -42,11 +42,11 @@ impl Writer {
             claim: claim.clone(),
             verdict: match account.owner.kind {
                 // An ALIAS or DNAME takes effect only in a zone.
-                OwnerKind::Record
-                    if !matches!(claim.rtype, RecordType::ALIAS | RecordType::DNAME) =>
-                {
-                    Verdict::Served
+                _ if matches!(claim.rtype, RecordType::ALIAS | RecordType::DNAME) => {
+                    Verdict::OutsideZones(suggested_zone(name))
                 }
+                OwnerKind::Written => Verdict::Served,
+                OwnerKind::Record => self.verdict_outside(name, claim.rtype),
                 _ => Verdict::OutsideZones(suggested_zone(name)),
             },
         }));
@@ -55,7 +55,7 @@ impl Writer {
             owner: owner.clone(),
             location: self.hosts.location(owner, name),
             claim: set.to_claim(name),
-            verdict: Verdict::Served,
+            verdict: self.verdict_outside(name, set.rtype()),
         }));
         let unserved = |apex: &&Name| self.draft.zone(apex.wire()).is_none();
         for apex in self.ledger.stored_zones_over(name).filter(unserved) {
@@ -65,6 +65,12 @@ impl Writer {
             }));
         }
         decisions
+    }
+
+    /// For a single record or a hosts file outside the zones.
+    fn verdict_outside(&self, name: &Name, rtype: RecordType) -> Verdict {
+        let overwriter = self.overwriter(name, rtype);
+        overwriter.map_or(Verdict::Served, |to| Verdict::lost(to, super::Loss::Overwritten))
     }
 
     /// A name in a stored zone is served, unless its zone is not, another owner has it too, its ALIAS
@@ -212,8 +218,11 @@ fn place_in_file(zone: &Zone, name: &Name, rtype: RecordType) -> Option<String> 
     Some(format!("{}:{}", file.files().get(usize::from(place.file))?, place.line))
 }
 
-/// A host's parent, unless that is a top-level domain: serving one would hide too much.
+/// A zone that would hold this name, and take no other off the air. Only below a top-level domain that
+/// is reserved for private use is that the parent.
 pub fn suggested_zone(name: &Name) -> Name {
-    let is_domain = |parent: &Name| crate::dns::name::labels(parent.wire()).count() >= 2;
-    name.parent().filter(|up| is_domain(up) || name.is_wildcard()).unwrap_or_else(|| name.clone())
+    let labels = Vec::from_iter(crate::dns::name::labels(name.wire()));
+    let private: [&[u8]; 5] = [b"test", b"example", b"invalid", b"localhost", b"internal"];
+    let is_private = labels.len() > 2 && labels.last().is_some_and(|top| private.contains(top));
+    name.parent().filter(|_| is_private || name.is_wildcard()).unwrap_or_else(|| name.clone())
 }

@@ -29,6 +29,8 @@ pub struct Snapshot {
     pub(super) rotates: bool,
     /// Each source, or part of one, that has never been read, and where it can claim.
     pub(super) unread: Arc<[(String, Reach)]>,
+    /// Whether keys may be stored that have not been read, so that any zone may be a signed one.
+    pub(super) awaits_keys: bool,
     /// All versions share it.
     pub(super) signatures: Arc<Signatures>,
 }

@@ -58,6 +58,11 @@ impl Table {
         self.records
     }
 
+    /// The bytes of its names and records.
+    pub fn size(&self) -> usize {
+        self.names.arena.len()
+    }
+
     /// The node of a lower-case name.
     pub fn get(&self, name: &[u8]) -> Option<Node<'_>> {
         self.names.find(name).map(|offset| self.names.entry(offset).1)

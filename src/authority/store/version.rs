@@ -13,8 +13,19 @@ pub struct Version {
 }
 
 impl Version {
+    /// A serial that a write has stepped to, and that no secondary has got yet. Its digest is known
+    /// only once the write is served, and is stored with the first transfer.
+    pub fn reserved(serial: u32) -> Self {
+        Self { serial, digest: 0 }
+    }
+
+    pub fn is_reserved(self) -> bool {
+        self.digest == 0
+    }
+
     /// Whether the two have one serial for different records.
     pub fn clashes_with(self, other: Option<Self>) -> bool {
+        let other = other.filter(|other| !other.is_reserved());
         other.is_some_and(|other| other.serial == self.serial && other.digest != self.digest)
     }
 }

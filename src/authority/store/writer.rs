@@ -1,6 +1,7 @@
 //! Applies changes: keeps the ledger, the zones and their serials.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -9,10 +10,11 @@ use super::claim::{Claims, NoAddress};
 use super::flatten::{Addresses, Flattener, Question};
 use super::hosts::HostsFiles;
 use super::ledger::{Ledger, StoredZone};
-use super::owner::Owner;
+use super::owner::{Owner, OwnerKind};
 use super::{Change, Reach, SerialPolicy, Settings, Snapshot, Table, Zone, generated, key_records};
 use crate::authority::signing::{Keys, Signatures};
 use crate::dns::name::Name;
+use crate::dns::serial;
 
 /// Edited serials follow the clock this closely, in seconds.
 const EDIT_PERIOD: u32 = 3600;
@@ -23,6 +25,8 @@ struct Declared {
     /// By source, the latest last.
     files: Vec<(String, Arc<Table>)>,
     by_client: bool,
+    /// Such a zone gets no generated records, and so has no SOA until its copy comes.
+    is_secondary: bool,
 }
 
 /// The names of a writable file that have lost all their sets, and all names below them.
@@ -50,6 +54,7 @@ pub struct Writer {
     /// Generated zones that changed after their serial was last stepped.
     serials_due: BTreeSet<Name>,
     serial_policies: HashMap<Name, SerialPolicy>,
+    least_serials: HashMap<Name, u32>,
     /// The period in which all policies were last applied.
     edit_period: u32,
     touched_serials: Vec<Name>,
@@ -76,6 +81,7 @@ impl Writer {
             serials: HashMap::default(),
             serials_due: BTreeSet::new(),
             serial_policies: HashMap::default(),
+            least_serials: HashMap::default(),
             edit_period: 0,
             touched_serials: Vec::new(),
             touched_names: Vec::new(),
@@ -113,8 +119,12 @@ impl Writer {
         stored: Arc<dyn StoredZone>,
         changed: impl Iterator<Item = &'a Name>,
     ) {
-        if self.declared.get(apex).is_some_and(|zone| zone.by_client) != stored.stands_alone() {
-            self.declare(apex).by_client = stored.stands_alone();
+        let is_secondary = owner.kind == OwnerKind::Secondary;
+        let reasons = (is_secondary || stored.stands_alone(), is_secondary);
+        let known = self.declared.get(apex).map(|zone| (zone.by_client, zone.is_secondary));
+        if known.unwrap_or_default() != reasons {
+            let zone = self.declare(apex);
+            (zone.by_client, zone.is_secondary) = reasons;
         }
         self.touched_names.extend(changed.cloned());
         if stored.names_from(apex).next().is_some() {
@@ -126,7 +136,8 @@ impl Writer {
 
     /// Says what can raise a zone's serial.
     pub fn set_serial_policy(&mut self, apex: &Name, policy: SerialPolicy) {
-        let old = match policy == SerialPolicy::default() {
+        let old = match policy == SerialPolicy::default() && !self.least_serials.contains_key(apex)
+        {
             true => self.serial_policies.remove(apex),
             false => self.serial_policies.insert(apex.clone(), policy),
         };
@@ -185,6 +196,26 @@ impl Writer {
         }
     }
 
+    /// Says whether keys may be stored that have not been read.
+    pub fn set_awaits_keys(&mut self, awaits_keys: bool) {
+        self.draft.awaits_keys = awaits_keys;
+    }
+
+    /// Gives the name servers of generated zones other addresses.
+    pub fn set_ns_addresses(&mut self, addresses: Vec<IpAddr>) {
+        self.settings.ns_addresses = addresses;
+        for (apex, serial) in self.serials.clone() {
+            self.generate(&apex, serial);
+        }
+    }
+
+    /// Has a zone serve at least this serial, whatever its policy.
+    pub fn raise_serial(&mut self, apex: &Name, serial: u32) {
+        self.least_serials.insert(apex.clone(), serial);
+        self.serial_policies.entry(apex.clone()).or_default();
+        self.touched_serials.push(apex.clone());
+    }
+
     /// Takes the answer to one of [`Store::upstream_questions`](super::Store::upstream_questions).
     /// [`NoAddress::Pending`] forgets it.
     pub fn set_upstream_answer(
@@ -197,6 +228,11 @@ impl Writer {
             Err(NoAddress::Pending) => self.flattener.upstream.remove(&question),
             answer => self.flattener.upstream.insert(question, answer),
         };
+    }
+
+    /// Whether the settings or a file make this a zone.
+    pub fn is_configured(&self, apex: &Name) -> bool {
+        self.settings.zones.contains_key(apex) || self.file(apex).is_some()
     }
 
     fn file(&self, apex: &Name) -> Option<&Arc<Table>> {
@@ -252,7 +288,9 @@ impl Writer {
             apexes.extend(self.serial_policies.keys().cloned());
         }
         for apex in apexes {
-            let policy = self.serial_policies.get(&apex).copied().unwrap_or_default();
+            let mut policy = self.serial_policies.get(&apex).copied().unwrap_or_default();
+            let least = self.least_serials.get(&apex).copied();
+            policy.floor = policy.floor.into_iter().chain(least).reduce(serial::later);
             if let Some(zone) = self.draft.zone(apex.wire())
                 && let Some(serial) = policy.serial_of(zone, now)
                 && Some(serial) != zone.serial()
@@ -300,10 +338,11 @@ impl Writer {
         let file = self.file(apex).cloned();
         let is_declared = file.is_some() || declared.is_some_and(|zone| zone.by_client);
         let is_configured = self.settings.zones.contains_key(apex);
+        let is_secondary = declared.is_some_and(|zone| zone.is_secondary);
         if !is_declared {
             self.declared.remove(apex);
         }
-        if is_configured && file.is_none() {
+        if is_configured && file.is_none() && !is_secondary {
             self.generate(apex, now);
         } else {
             self.serials.remove(apex);

@@ -39,7 +39,7 @@ pub(super) struct Counts {
     cuts: isize,
     wildcards: isize,
     cluster_wildcards: isize,
-    /// ALIAS records of the first rank whose addresses are not known.
+    /// ALIAS records of the first rank of which no address is known.
     unresolved: isize,
     /// Records beyond those of the file.
     records: isize,
@@ -287,7 +287,9 @@ impl Zone {
         counts.wildcards += sign * isize::from(is_wildcard);
         counts.cluster_wildcards += sign * isize::from(is_wildcard && from_cluster);
         let is_direct = node.address_rank() == Some(Rank::Direct);
-        counts.unresolved += sign * isize::from(is_direct && node.is_unresolved());
+        let has_address = || node.sets().any(Set::is_flattened);
+        counts.unresolved +=
+            sign * isize::from(is_direct && node.is_unresolved() && !has_address());
         counts.records += sign * (records(node) - covered.map_or(0, records));
         counts.fallbacks += sign * isize::from(node.address_rank() == Some(Rank::Fallback));
         let added = digest(node).wrapping_sub(covered.map_or(0, digest));

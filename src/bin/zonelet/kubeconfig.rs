@@ -108,7 +108,14 @@ impl Cluster {
             },
         };
         let is_guest = write == Write::Auto && !in_pod;
-        let connection = Connection { client, namespace, may_write, is_guest, unjudged };
+        let connection = Connection {
+            client,
+            namespace,
+            may_write,
+            is_guest,
+            is_one_of_several: false,
+            unjudged,
+        };
         let config = section.config();
         Ok(Self { name: Some(name), connection, config, server, write_choice, origin })
     }
@@ -137,6 +144,7 @@ pub async fn add_sources(
             (connection.namespace, connection.may_write) = (namespace.clone(), true);
             connection.unjudged = None;
         }
+        connection.is_one_of_several = name.is_some();
         place.get_or_insert(Place::Cluster(connection));
     }
     Ok((builder, place))

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use zonelet::Claim;
-use zonelet::support::{Listed, Name, Printable, RecordType, count, rdata, suggested_zone, to_id};
+use zonelet::support::{Listed, Name, Printable, RecordType, count, rdata, to_id};
 
 use super::api_key::KeySource;
 use super::locate::{Located, Place};
@@ -11,6 +11,7 @@ use super::remote::Remote;
 use super::{say, user_files};
 
 pub(super) const ZONES: &str = "/api/v1/servers/localhost/zones";
+const OVERRIDES: &str = "/api/zonelet/overrides";
 const FLUSH: &str = "/api/v1/servers/localhost/cache/flush";
 const NEW_TTL: u32 = 5;
 
@@ -83,14 +84,12 @@ impl Access {
     }
 }
 
-/// The API's path for the closest zone that holds a name.
+/// The API's path for the closest zone that holds a name, or for the names outside every zone.
 fn zone_path(remote: &Remote, name: &Name) -> anyhow::Result<String> {
     let zones: Vec<Value> = remote.get(ZONES, &[])?;
     let apexes = zones.iter().filter_map(|zone| zone["name"].as_str()?.parse::<Name>().ok());
     let closest = apexes.filter(|apex| name.is_within(apex)).max_by_key(|apex| apex.wire().len());
-    let (host, zone) = (name.host(), suggested_zone(name).host());
-    let hint = || format!("{host} is outside every zone; start the server with --zone {zone}");
-    Ok(format!("{ZONES}/{}", to_id(&closest.with_context(hint)?)))
+    Ok(closest.map_or(OVERRIDES.into(), |apex| format!("{ZONES}/{}", to_id(&apex))))
 }
 
 pub(super) fn set(args: &SetArgs) -> anyhow::Result<()> {

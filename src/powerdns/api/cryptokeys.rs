@@ -2,6 +2,7 @@
 //!
 //! Where clients look for words in PowerDNS's errors, the messages begin with those.
 
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::reply::{Failure, Reply};
@@ -13,6 +14,7 @@ use crate::dns::rdata;
 use crate::dns::record_type::RecordType;
 use crate::invalid::Invalid;
 use crate::setting::Setting;
+use crate::sources::written::OpenZone;
 use crate::storage::Scope;
 use crate::storage::model::{Written, WrittenZone};
 use crate::storage::signing_key::{Role, SigningKey, SigningKeys};
@@ -31,11 +33,11 @@ pub async fn get(call: &Call, apex: Name) -> Result<Reply, Failure> {
 pub async fn create(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let (zone, _) = zone_view::find(call, &apex).await?;
     let key = read_key(call).await?;
-    let edit = move |state: &mut Written| {
-        let id = state.add_signing_key(&apex, key.clone())?;
-        Ok(Reply::Created(revealed(&zone, &state.signing_keys_of(&apex), id)?))
+    let add = move |state: &mut Written| {
+        let id = state.add_signing_key(&zone.apex, key.clone())?;
+        Ok(Reply::Created(revealed(&zone, &state.signing_keys_of(&zone.apex), id)?))
     };
-    call.service.storage.change(Scope::Keys, edit).await
+    change_state(call, apex, add).await
 }
 
 pub async fn switch(call: &Call, apex: Name) -> Result<Reply, Failure> {
@@ -73,6 +75,7 @@ pub async fn change(
     edit: impl Fn(&mut SigningKeys) -> Result<(), Failure> + Send + Sync + 'static,
 ) -> Result<(), Failure> {
     let must_be_signed = call.service.config.sign.contains(&apex);
+    let name = apex.clone();
     let edit = move |state: &mut Written| {
         let mut keys = state.signing_keys_of(&apex);
         edit(&mut keys)?;
@@ -84,7 +87,46 @@ pub async fn change(
         state.set_signing_keys(&apex, keys);
         Ok(())
     };
-    call.service.storage.change(Scope::Keys, edit).await
+    change_state(call, name, edit).await
+}
+
+/// Changes a zone's keys, and then has the zone note that: its serial, whether it is signed, and the
+/// ids that are used up.
+pub async fn change_state<T: Send + 'static>(
+    call: &Call,
+    apex: Name,
+    edit: impl Fn(&mut Written) -> Result<T, Failure> + Send + Sync + 'static,
+) -> Result<T, Failure> {
+    let name = apex.clone();
+    let checked = move |state: &mut Written| {
+        let before = state.signing_keys_of(&name);
+        let result = edit(state)?;
+        let after = state.signing_keys_of(&name);
+        if after.are_active() && !after.0.iter().any(|key| key.is_active && key.is_published) {
+            return Err(
+                format!("{name} would have no key that is both active and published").into()
+            );
+        }
+        Ok::<_, Failure>((result, before, after))
+    };
+    let (result, before, after) = call.service.storage.change(Scope::Keys, checked).await?;
+    let is_marked = after.are_active() && !call.service.storage.is_local();
+    let note = move |open: &mut OpenZone<'_>| {
+        let metadata = &mut open.zone.header.metadata;
+        metadata.set_signed(is_marked);
+        before.0.iter().filter(|key| after.0.iter().all(|it| it.id != key.id)).for_each(|key| {
+            metadata.note_key_id(key.id);
+        });
+        if before != after && (before.are_active() || after.are_active()) {
+            open.reserve_serial();
+        }
+        Ok(())
+    };
+    match call.service.change_zone(&apex, note).await {
+        // The keys of a zone that has just been deleted.
+        Err(Failure { status: StatusCode::NOT_FOUND, .. }) => Ok(result),
+        noted => noted.map(|()| result),
+    }
 }
 
 fn shown(zone: &WrittenZone, keys: &SigningKeys, key: &SigningKey) -> Value {

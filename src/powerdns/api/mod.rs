@@ -7,6 +7,7 @@ mod checks;
 mod cryptokeys;
 mod extensions;
 mod fields;
+mod guesses;
 mod metadata;
 mod reply;
 mod routes;
@@ -64,6 +65,7 @@ pub struct Backend {
     context: Context,
     started: Instant,
     backups: Arc<tokio::sync::Semaphore>,
+    guesses: guesses::Guesses,
 }
 
 impl Backend {
@@ -79,6 +81,7 @@ impl Backend {
             context: Context::behind(&service.feed).clone(),
             started: Instant::now(),
             backups: tokio::sync::Semaphore::new(backup::AT_ONCE as usize).into(),
+            guesses: Default::default(),
         }
     }
 }
@@ -157,7 +160,7 @@ async fn respond(backend: Arc<Backend>, routes: Router, request: Request) -> Res
         check_address(&service, &head)?;
         // A browser asks this before a call, and sends no key with it.
         if method != Method::OPTIONS {
-            check_key(&service, &head).await?;
+            check_key(&backend, &head).await?;
             let parameters = Query::try_from_uri(&head.uri).map(|it| it.0).unwrap_or_default();
             let (body, upload) = match head.uri.path() {
                 backup::RESTORE => (Bytes::new(), Some(body)),
@@ -211,15 +214,23 @@ fn check_address(service: &Service, head: &Parts) -> Result<(), Failure> {
     Err(Failure::new(StatusCode::FORBIDDEN, "this address is not in api-allow-from"))
 }
 
-async fn check_key(service: &Service, head: &Parts) -> Result<(), Failure> {
-    match (&service.keyring.load_full().api, head.headers.get("x-api-key")) {
-        (Some(key), Some(offered))
-            if key.matches(offered.as_bytes(), service.feed.tasks()).await =>
-        {
-            Ok(())
-        }
-        _ => Err(Failure::plain(StatusCode::UNAUTHORIZED)),
+async fn check_key(
+    Backend { service, guesses, .. }: &Backend,
+    head: &Parts,
+) -> Result<(), Failure> {
+    let (keyring, unauthorized) =
+        (service.keyring.load_full(), Failure::plain(StatusCode::UNAUTHORIZED));
+    let Some((key, offered)) = keyring.api.as_ref().zip(head.headers.get("x-api-key")) else {
+        return Err(unauthorized);
+    };
+    if guesses.are_too_many(head) {
+        let why = "too many wrong keys have come from this address; try again in a second";
+        return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, why));
+    } else if key.matches(offered.as_bytes(), service.feed.tasks()).await {
+        return Ok(());
     }
+    guesses.note_wrong(head);
+    Err(unauthorized)
 }
 
 async fn read_body(body: Body) -> Result<Bytes, Failure> {

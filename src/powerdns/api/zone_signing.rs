@@ -53,7 +53,8 @@ impl ZoneSigning {
     pub async fn apply(self, call: &Call, apex: &Name) -> Result<(), Failure> {
         let was_signed =
             self.is_signed.is_some() && call.service.storage.signing_keys(apex).await.are_active();
-        let stops = was_signed && self.is_signed == Some(false);
+        let is_marked = call.service.storage.served().zone(apex).header.metadata.is_signed();
+        let stops = (was_signed || is_marked) && self.is_signed == Some(false);
         if stops {
             delete_keys(call, apex).await?;
         }
@@ -71,10 +72,10 @@ impl ZoneSigning {
             call.service.storage.change(scope, edit).await?;
         }
         if !was_signed && self.is_signed == Some(true) {
-            let (apex, key) = (apex.clone(), SigningKey::generate()?);
+            let (name, key) = (apex.clone(), SigningKey::generate()?);
             let edit =
-                move |state: &mut Written| state.ensure_signed(&apex, &key).map_err(Failure::from);
-            call.service.storage.change(Scope::Keys, edit).await?;
+                move |state: &mut Written| state.ensure_signed(&name, &key).map_err(Failure::from);
+            cryptokeys::change_state(call, apex.clone(), edit).await?;
         }
         Ok(())
     }
@@ -84,6 +85,7 @@ impl ZoneSigning {
 pub async fn delete_keys(call: &Call, apex: &Name) -> Result<(), Failure> {
     if call.service.config.sign.contains(apex)
         || call.service.storage.signing_keys(apex).await.0.is_empty()
+            && !call.service.storage.served().zone(apex).header.metadata.is_signed()
     {
         return Ok(());
     }

@@ -128,6 +128,18 @@ pub async fn patch(call: &Call, apex: Name) -> Result<Reply, Failure> {
     call.service.change_zone(&apex, patch).await
 }
 
+/// As [`patch`], for names outside every zone.
+pub async fn patch_overrides(call: &Call) -> Result<Reply, Failure> {
+    let changes = rrsets::read_changes(&call.body()?)?;
+    let fill = move |edit: &mut Edit<'_>| changes.iter().try_for_each(|change| change.apply(edit));
+    call.service.change_overrides(fill).await.map(|()| Reply::NoContent)
+}
+
+pub async fn get_overrides(call: &Call) -> Result<Reply, Failure> {
+    let state = call.service.storage.latest(Some(Scope::Zone(Name::root()))).await?;
+    zone_view::whole(call, state.zone(&Name::root()), StatusCode::OK).await
+}
+
 /// Changes a zone's settings, and with `rrsets` replaces all its records.
 pub async fn configure(call: &Call, apex: Name) -> Result<Reply, Failure> {
     let body = call.body()?;
@@ -160,13 +172,16 @@ fn replace_records(open: &mut OpenZone<'_>, sets: &NewSets) -> Result<(), Failur
 }
 
 pub async fn delete(call: &Call, apex: Name) -> Result<Reply, Failure> {
-    let delete = |OpenZone { zone, .. }: &mut OpenZone<'_>| {
-        if !zone.header.own_zone || zone.header.following.is_configured {
+    let is_followed = call.service.config.secondary.iter().any(|it| it.zone == apex);
+    let delete = move |OpenZone { zone, .. }: &mut OpenZone<'_>| {
+        if !zone.header.own_zone || is_followed {
             let why =
                 format!("{} is in zonelet's config, and can be removed only there", zone.apex);
             return Err(Failure::from(why));
         }
+        let metadata = zone.header.metadata.after_deletion();
         **zone = WrittenZone::new(zone.apex.clone());
+        zone.header.metadata = metadata;
         Ok(())
     };
     call.service.change_zone(&apex, delete).await?;

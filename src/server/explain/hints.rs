@@ -113,6 +113,10 @@ pub(super) fn missing(
     for source in failing(sources).filter(|it| !is_about_zones(it)).take(MAX_ALIKE) {
         hints.push(format!("the source {} is failing: {}", source.name, source.detail));
     }
+    let forbidden = sources.iter().filter(|it| it.state == SourceState::Off && !it.is_absent);
+    for source in forbidden.filter(|source| source.watches.is_some()).take(MAX_ALIKE) {
+        hints.push(format!("the source {} is off: {}", source.name, source.detail));
+    }
     if zone.settings().fall_through && context.service.responder.forward_for.is_empty() {
         hints.push(format!(
             "the zone would fall through, but there is no upstream; set {}",

@@ -113,6 +113,7 @@ impl Http {
         };
         let router = (ASSETS.into_iter().fold(Router::new(), asset))
             .route("/admin/status", get(status))
+            .route("/admin/zones", get(list_zones))
             .route("/admin/upstreams", get(check_upstreams))
             .route("/admin/records", get(search_records))
             .route("/admin/list", get(list_records))
@@ -150,6 +151,11 @@ async fn readiness(State(view): Shared) -> (StatusCode, String) {
 
 async fn status(State(view): Shared) -> Json<Status> {
     Json(report(&view, |view| view.monitor.status()).await)
+}
+
+/// All of them, where the status has only the first.
+async fn list_zones(State(view): Shared) -> Json<Vec<Name>> {
+    Json(view.context.store.snapshot().zones().map(|zone| zone.apex().clone()).collect())
 }
 
 /// The status, once each upstream has been tried.

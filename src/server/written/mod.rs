@@ -27,9 +27,9 @@ use crate::powerdns::api::{self, Backend};
 use crate::sources::files::config_files::ConfigSource;
 use crate::sources::secondary::{self, Followers};
 use crate::sources::written::metrics::Metrics;
-use crate::sources::written::{Service, first_keys, warnings};
 use crate::storage::elsewhere::{self, Elsewhere};
-use crate::storage::{Place, Storage};
+use crate::sources::written::{Service, first_keys, signing, warnings};
+use crate::storage::{Place, Storage, Wanted};
 use crate::text::problem::Problem;
 use crate::text::values::{Address, Network};
 use crate::transfer::Transfers;
@@ -217,9 +217,13 @@ impl Source for WrittenRecords {
         }
         let metrics = Metrics::register(&mut feed.metrics());
         let _warnings = warnings::of_hidden_records(feed);
-        let signing = (!config.sign.is_empty()).then(|| feed.health.register(first_keys::NAME));
+        let key_health = (!config.sign.is_empty()).then(|| feed.health.register(first_keys::NAME));
+        let wanted = Wanted {
+            signed: config.sign.iter().cloned().collect(),
+            secondary: config.secondary.iter().map(|it| it.zone.clone()).collect(),
+        };
         let storage =
-            Storage::open(&self.place, &config.sign, feed, metrics.storage_failures.clone()).await;
+            Storage::open(&self.place, wanted, feed, metrics.storage_failures.clone()).await;
         let storage =
             storage.map_err(|why| format!("the written records cannot be opened: {why}"))?;
         if config.key_files().next().is_some() {
@@ -228,7 +232,7 @@ impl Source for WrittenRecords {
             source.start(&feed.part(KeyFiles::NAME)).await?;
         }
         let service = Arc::new(Service { config, feed: feed.clone(), keyring, storage, metrics });
-        if let Some(health) = signing.filter(|_| service.storage.is_local()) {
+        if let Some(health) = key_health.filter(|_| service.storage.is_local()) {
             first_keys::make(&service).await?;
             health.synced();
         }
@@ -258,10 +262,11 @@ impl Source for WrittenRecords {
         }
         let (transfers, followers, notifier) =
             (transfers.clone(), followers.clone(), notifier.clone());
-        let own = feed.clone();
+        let (own, marker) = (feed.clone(), service.clone());
         feed.spawn(async move {
             // Until then, the instance before this one does all that.
             own.server_serving().await;
+            own.spawn(signing::mark_signed_zones(marker));
             own.spawn(secondary::follow_all(followers, own.clone()));
             own.spawn(notify::send_notifications(notifier, own.tasks().clone()));
             transfers.versions.follow_changes().await;

@@ -130,6 +130,8 @@ impl Handler {
             let (_, cause) = tsig::Failure::MacSize.describe();
             return Err(Denial::new(Rcode::FORMERR, ExtendedError::OTHER, cause));
         }
+        let cookies = Context::behind(&self.service.feed).service.cookies.as_ref();
+        exchange.cookie = cookies.and_then(|it| it.for_reply(packet, *asker)).map(Vec::from);
         exchange.signer = Some(Signer::for_reply(&signature, key, failure.err(), now));
         let Signature { key_name, algorithm, mac, .. } = signature;
         if let Err(failure) = failure {

@@ -26,6 +26,9 @@ pub struct Config {
     pub ingress_classes: Vec<String>,
     /// The values of a `DNSRecord`'s `spec.type` that this provider owns.
     pub dnsrecord_types: Vec<Label>,
+    /// Whether it writes to records of those types on which another provider has reported. It always
+    /// does if the types are not the default.
+    pub take_over_dnsrecords: bool,
     /// The classes of `DNSRecord` whose status is written. All are served.
     pub dnsrecord_classes: Vec<Class>,
     /// Whether each Ingress host is mirrored as a `DNSRecord`.
@@ -60,6 +63,7 @@ impl Default for Config {
             selector: Selector::default(),
             ingress_classes: Vec::new(),
             dnsrecord_types: vec![Label("zonelet".into()), Label("powerdns".into())],
+            take_over_dnsrecords: false,
             dnsrecord_classes: <Class as VariantArray>::VARIANTS.to_vec(),
             mirror: true,
             mirror_type: None,
@@ -115,6 +119,10 @@ impl Config {
             StandIn::Service(namespace, _) => Some(namespace.as_str()),
             _ => None,
         })
+    }
+
+    pub(crate) fn takes_over_dnsrecords(&self) -> bool {
+        self.take_over_dnsrecords || self.dnsrecord_types != Self::default().dnsrecord_types
     }
 
     pub(crate) fn owns_type(&self, provider: &str) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kube::runtime::watcher::{self, Event};
 
 use super::catalog::Watched;
+use super::config::Config;
 use super::kind::{Kind, Names};
 use super::object::{EndpointSlice, Object, RawObject};
 use super::view::View;
@@ -89,6 +90,12 @@ impl Cache for Watcher {
 
     fn is_optional(&self) -> bool {
         self.view.cluster.is_some()
+    }
+
+    /// Kinds are read by default only as far as there are rights for them.
+    fn is_needed(&self) -> bool {
+        let is_chosen = self.view.config.sources != Config::default().sources;
+        is_chosen && !self.watched.kind.is_on_demand()
     }
 
     async fn interrupt(&mut self, is_gone: bool) {

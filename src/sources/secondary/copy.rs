@@ -15,15 +15,18 @@ use crate::storage::edit::Edit;
 use crate::storage::model::{Record, WrittenZone};
 use crate::storage::unsound::UnsoundSet;
 
-const MAX_RECORDS: usize = 2_000_000;
-/// Of names and data, uncompressed.
+/// What a transfer may take in memory: the names and data, and this much more for each record.
 const MAX_BYTES: usize = 256 << 20;
+const RECORD_OVERHEAD: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {
     Unfinished,
-    NothingNew,
-    Finished { is_whole: bool },
+    /// The primary has this serial, which is not later than the copy's.
+    NothingNew(u32),
+    Finished {
+        is_whole: bool,
+    },
 }
 
 /// What the next record is. Each SOA starts another part.
@@ -38,7 +41,11 @@ enum Part {
 }
 
 /// A record's name, type and [`rdata::identity`].
-type Key = (Name, RecordType, Vec<u8>);
+type Key = (Name, RecordType, Box<[u8]>);
+/// Its TTL, and its data unless the key holds just that.
+type Added = (u32, Option<Box<[u8]>>);
+/// A record's type and data, and its TTL unless it is gone.
+type Change = (RecordType, Vec<u8>, Option<u32>);
 
 pub struct Incoming {
     zone: WrittenZone,
@@ -47,17 +54,16 @@ pub struct Incoming {
     part: Part,
     /// The SOA that opens and closes the transfer.
     soa: Option<WireRecord>,
-    /// The last word on each record: its TTL and data, or that it is gone.
-    changes: BTreeMap<Key, Option<(u32, Vec<u8>)>>,
-    records: usize,
+    /// The last word on each record, which may be that it is gone.
+    changes: BTreeMap<Key, Option<Added>>,
     bytes: usize,
 }
 
 impl Incoming {
     pub fn new(held: WrittenZone, is_incremental: bool) -> Self {
         let reached = held.serial().filter(|_| is_incremental);
-        let (soa, changes, records, bytes) = Default::default();
-        Self { zone: held, reached, part: Part::Start, soa, changes, records, bytes }
+        let (soa, changes, bytes) = Default::default();
+        Self { zone: held, reached, part: Part::Start, soa, changes, bytes }
     }
 
     /// Takes the records of one message.
@@ -66,13 +72,9 @@ impl Incoming {
             return Err("it sent a message without records".into());
         }
         for record in records {
-            self.records += 1;
-            self.bytes += record.name.wire().len() + record.value.len();
-            if self.records > MAX_RECORDS || self.bytes > MAX_BYTES {
-                let size = MAX_BYTES >> 20;
-                return Err(invalid!(
-                    "a transfer is limited to {MAX_RECORDS} records and {size} MiB"
-                ));
+            self.bytes += RECORD_OVERHEAD + record.name.wire().len() + record.value.len();
+            if self.is_too_large() {
+                return Err(invalid!("a transfer is limited to {} MiB", MAX_BYTES >> 20));
             }
             let WireRecord { name, rtype, value, .. } = &record;
             rdata::validate(*rtype, value)
@@ -85,6 +87,10 @@ impl Incoming {
         Ok(Progress::Unfinished)
     }
 
+    pub fn is_too_large(&self) -> bool {
+        self.bytes > MAX_BYTES
+    }
+
     fn take_one(&mut self, record: WireRecord) -> Result<Progress, Invalid> {
         let is_soa = record.rtype == RecordType::SOA && record.name == self.zone.apex;
         let serial = rdata::soa::serial(&record.value).filter(|_| is_soa);
@@ -94,10 +100,13 @@ impl Incoming {
             (Part::Start, Some(new))
                 if self.reached.is_some_and(|it| !serial::is_later(new, it)) =>
             {
-                return Ok(Progress::NothingNew);
+                return Ok(Progress::NothingNew(new));
             }
             (Part::Start, Some(_)) => (self.soa, self.part) = (Some(record), Part::Second),
             (Part::Second, Some(_)) if serial == self.reached => self.part = Part::Deleted,
+            (Part::Second, Some(_)) if self.reached.is_some() => {
+                return Err("its differences do not start from this copy".into());
+            }
             (Part::Second, _) => {
                 self.zone.names.clear();
                 self.part = Part::Whole;
@@ -114,42 +123,83 @@ impl Incoming {
             (_, Some(_)) => return Err("the serials in its reply do not fit together".into()),
             // Nobody may ask this server about those.
             (_, None) if record.class != class::IN || !record.name.is_within(&self.zone.apex) => {}
+            (Part::Deleted, None) if !self.has(&record) => {
+                return Err(invalid!(
+                    "it deletes {} {}, which this copy lacks",
+                    record.name,
+                    record.rtype
+                ));
+            }
             (part, None) => self.note(record, part != Part::Deleted),
         }
         Ok(Progress::Unfinished)
     }
 
-    fn note(&mut self, WireRecord { name, rtype, ttl, value, .. }: WireRecord, is_added: bool) {
-        let key = (name, rtype, rdata::identity(rtype, &value).into_owned());
-        // RFC 2181 section 8.
-        let ttl = if ttl > MAX_TTL { 0 } else { ttl };
-        self.changes.insert(key, is_added.then_some((ttl, value)));
+    /// Whether the copy has this record by now.
+    fn has(&self, WireRecord { name, rtype, value, .. }: &WireRecord) -> bool {
+        let identity = rdata::identity(*rtype, value);
+        let is_held = || {
+            let set = self.zone.names.get(name).and_then(|sets| sets.node().get(*rtype));
+            set.is_some_and(|set| set.values().any(|it| rdata::identity(*rtype, it) == identity))
+        };
+        self.changes
+            .get(&(name.clone(), *rtype, (*identity).into()))
+            .map_or_else(is_held, Option::is_some)
     }
 
-    /// The new copy, if it makes a sound zone.
-    pub fn finish(mut self) -> Result<WrittenZone, UnsoundSet> {
+    fn note(&mut self, WireRecord { name, rtype, ttl, value, .. }: WireRecord, is_added: bool) {
+        let identity = Box::<[u8]>::from(rdata::identity(rtype, &value));
+        let value = (*identity != value).then(|| value.into_boxed_slice());
+        self.bytes += value.as_ref().map_or(0, |value| value.len());
+        // RFC 2181 section 8.
+        let ttl = if ttl > MAX_TTL { 0 } else { ttl };
+        self.changes.insert((name, rtype, identity), is_added.then_some((ttl, value)));
+    }
+
+    /// The new copy, and the sets that were left out since they cannot stand beside the others.
+    pub fn finish(mut self) -> Result<(WrittenZone, Vec<UnsoundSet>), UnsoundSet> {
         if let Some(soa) = self.soa.take() {
             self.note(soa, true);
         }
         let mut edit = Edit::new(&mut self.zone, None);
         edit.delete(&edit.zone().apex.clone(), |rtype| rtype == RecordType::SOA);
-        let mut changes = self.changes.into_iter().peekable();
+        edit.commit()?;
+        let (mut changes, mut of_name, mut left_out) =
+            (self.changes.into_iter().peekable(), Vec::new(), Vec::new());
         while let Some(((name, rtype, identity), change)) = changes.next() {
-            let set = edit.set(&name, rtype);
-            match change {
-                Some((ttl, value)) => {
-                    set.ttl = ttl;
-                    set.insert(record(rtype, value));
-                }
-                None => set.remove(&identity),
-            }
+            let (ttl, value) = change.unzip();
+            of_name.push((rtype, value.flatten().unwrap_or(identity).into(), ttl));
             // Name by name, as drafts of a million would take a gigabyte.
-            if changes.peek().is_none_or(|((next, ..), _)| *next != name) {
-                edit.commit()?;
+            if changes.peek().is_some_and(|((next, ..), _)| *next == name) {
+                continue;
             }
+            if apply(&mut edit, &name, &of_name).is_err() {
+                for set in of_name.chunk_by(|one, other| one.0 == other.0) {
+                    match apply(&mut edit, &name, set) {
+                        Err(why) if why.is_clash() => left_out.push(why),
+                        applied => applied?,
+                    }
+                }
+            }
+            of_name.clear();
         }
-        Ok(self.zone)
+        Ok((self.zone, left_out))
     }
+}
+
+/// All or nothing.
+fn apply(edit: &mut Edit<'_>, name: &Name, changes: &[Change]) -> Result<(), UnsoundSet> {
+    for (rtype, value, ttl) in changes {
+        let set = edit.set(name, *rtype);
+        match ttl {
+            Some(ttl) => {
+                set.ttl = *ttl;
+                set.insert(record(*rtype, value.clone()));
+            }
+            None => set.remove(value),
+        }
+    }
+    edit.commit()
 }
 
 /// Records are stored as text, so data that would read back otherwise takes the generic form.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::copy::{Incoming, Progress};
@@ -13,8 +14,8 @@ use crate::dns::record_type::RecordType;
 use crate::dns::serial::is_later;
 use crate::dns::tsig::{Key, Signer};
 use crate::dns::wire::{Message, Rcode, class, flag, with_length};
-use crate::invalid::Invalid;
 use crate::storage::model::WrittenZone;
+use crate::storage::unsound::UnsoundSet;
 use crate::tasks::Tasks;
 
 /// How long a primary may take to connect, and for each message.
@@ -22,14 +23,29 @@ const STALL: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(600);
 
 pub enum Fetched {
-    Current,
-    Newer { copy: WrittenZone, is_whole: bool },
+    /// The primary has this serial, which is the copy's or an earlier one.
+    NothingNew(u32),
+    Newer {
+        copy: WrittenZone,
+        left_out: Vec<UnsoundSet>,
+        is_whole: bool,
+    },
 }
 
-enum Failure {
-    /// The primary is away, so no other request would fare better.
-    Unreachable(String),
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// No other request would fare better.
+    #[error("{0}")]
+    Final(String),
+    #[error("{0}")]
     Other(String),
+}
+
+/// What the transfers of all zones share.
+pub struct Shared {
+    pub tasks: Tasks,
+    /// Taken once a primary has begun to send, so that a silent one holds up no other.
+    pub receiving: Semaphore,
 }
 
 /// Tries IXFR first, unless there is no copy to start from or the `whole` zone is wanted.
@@ -38,30 +54,27 @@ pub async fn zone(
     held: &WrittenZone,
     key: Option<&Key>,
     whole: bool,
-    tasks: &Tasks,
-) -> Result<Fetched, Invalid> {
+    shared: &Shared,
+) -> Result<Fetched, Failure> {
     let attempt = async |is_incremental| {
-        let late = |_| Failure::Unreachable(format!("a transfer is limited to {DEADLINE:?}"));
-        timeout(DEADLINE, transfer(primary, held, is_incremental, key, tasks))
+        let late = |_| Failure::Final(format!("a transfer is limited to {DEADLINE:?}"));
+        timeout(DEADLINE, transfer(primary, held, is_incremental, key, shared))
             .await
             .map_err(late)?
     };
-    let outcome = match held.serial().filter(|_| !whole) {
-        None => attempt(false).await,
-        Some(serial) => match attempt(true).await {
-            // Not every primary knows IXFR, and its differences may not fit this copy.
-            Err(Failure::Other(_)) => attempt(false).await.map(|fetched| match fetched {
-                Fetched::Newer { copy, .. }
-                    if copy.serial().is_none_or(|new| !is_later(new, serial)) =>
-                {
-                    Fetched::Current
-                }
-                fetched => fetched,
-            }),
-            outcome => outcome,
-        },
-    };
-    outcome.map_err(|(Failure::Unreachable(why) | Failure::Other(why))| why.into())
+    let Some(serial) = held.serial().filter(|_| !whole) else { return attempt(false).await };
+    match attempt(true).await {
+        // Not every primary knows IXFR, and its differences may not fit this copy.
+        Err(Failure::Other(_)) => attempt(false).await.map(|fetched| match &fetched {
+            Fetched::Newer { copy, .. }
+                if let Some(new) = copy.serial().filter(|new| !is_later(*new, serial)) =>
+            {
+                Fetched::NothingNew(new)
+            }
+            _ => fetched,
+        }),
+        outcome => outcome,
+    }
 }
 
 async fn transfer(
@@ -69,7 +82,7 @@ async fn transfer(
     held: &WrittenZone,
     is_incremental: bool,
     key: Option<&Key>,
-    tasks: &Tasks,
+    Shared { tasks, receiving }: &Shared,
 ) -> Result<Fetched, Failure> {
     let id = fastrand::u16(..);
     let mut packet = request(id, held, is_incremental);
@@ -81,6 +94,7 @@ async fn transfer(
     let mut stream = in_time(TcpStream::connect(primary)).await?;
     in_time(stream.write_all(&with_length(&packet))).await?;
     let mut incoming = Incoming::new(held.clone(), is_incremental);
+    let mut place = None;
     loop {
         let mut reply = vec![0; in_time(stream.read_u16()).await?.into()];
         in_time(stream.read_exact(&mut reply)).await?;
@@ -95,18 +109,24 @@ async fn transfer(
             ));
         }
         verified.map_err(|why| Failure::Other(why.into()))?;
-        let progress = incoming.take(message.answers).map_err(|why| Failure::Other(why.into()))?;
+        let progress =
+            incoming.take(message.answers).map_err(|why| match incoming.is_too_large() {
+                true => Failure::Final(why.into()),
+                false => Failure::Other(why.into()),
+            })?;
         if progress != Progress::Unfinished && verifier.as_ref().is_some_and(|it| !it.is_settled())
         {
             return Err(Failure::Other("the last message of its reply is not signed".into()));
         }
         match progress {
+            Progress::Unfinished if place.is_none() => place = Some(receiving.acquire().await),
             Progress::Unfinished => tokio::task::yield_now().await,
-            Progress::NothingNew => return Ok(Fetched::Current),
+            Progress::NothingNew(serial) => return Ok(Fetched::NothingNew(serial)),
             Progress::Finished { is_whole } => {
                 let unsound = |why| Failure::Other(format!("its zone is not sound: {why}"));
-                let copy = tasks.blocking(|| incoming.finish()).await.map_err(unsound)?;
-                return Ok(Fetched::Newer { copy, is_whole });
+                let (copy, left_out) =
+                    tasks.blocking(|| incoming.finish()).await.map_err(unsound)?;
+                return Ok(Fetched::Newer { copy, left_out, is_whole });
             }
         }
     }
@@ -118,8 +138,8 @@ async fn in_time<T>(step: impl Future<Output = std::io::Result<T>>) -> Result<T,
         Ok(Err(why)) if why.kind() == std::io::ErrorKind::UnexpectedEof => {
             Err(Failure::Other("it closed the connection before the zone's end".into()))
         }
-        Ok(Err(why)) => Err(Failure::Unreachable(why.to_string())),
-        Err(_) => Err(Failure::Unreachable(format!("it was silent for {STALL:?}"))),
+        Ok(Err(why)) => Err(Failure::Final(why.to_string())),
+        Err(_) => Err(Failure::Final(format!("it was silent for {STALL:?}"))),
     }
 }
 

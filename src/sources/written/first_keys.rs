@@ -44,7 +44,11 @@ pub async fn keep(service: Arc<Service>, health: Reporter) {
     let mut has_checked_zones = false;
     loop {
         if let Err(why) = make(&service).await {
-            if health.failing(why.to_string()) {
+            let is_new = match service.storage.is_optional() {
+                true => health.loaded(Some(why.to_string())),
+                false => health.failing(why.to_string()),
+            };
+            if is_new {
                 tracing::warn!("zones cannot be signed yet: {}", Printable(&why.to_string()));
             }
             tokio::time::sleep(RETRY_AFTER).await;

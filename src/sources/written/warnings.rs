@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Service;
 use crate::authority::store::{Decision, OwnerKind, Subscription, Verdict};
+use crate::dns::name::Name;
 use crate::feed::Feed;
 use crate::setting::Setting;
 use crate::storage::model::Origin;
@@ -41,14 +42,15 @@ pub async fn of_strays(service: Arc<Service>) {
     for (apex, zone) in state.zones.iter().filter(|(_, zone)| !zone.names.is_empty()) {
         let host = apex.host();
         match state.origin(apex, &snapshot) {
+            None if *apex == Name::root() => {}
             None => tracing::warn!(
                 "records written in {host} are kept but not served, since that zone is no \
                  longer configured; {} would serve them",
                 Setting::Zone.with(&host)
             ),
             Some(Origin::File) => tracing::warn!(
-                "{host} now comes from a zone file; its {} written names are served beside \
-                 the file's, and can be changed only with writable = true in its [[zone]]",
+                "{host} now comes from a zone file; its {} written names are served where \
+                 the file has no such records, and can be changed only with writable = true in its [[zone]]",
                 zone.names.len()
             ),
             Some(_) => {}

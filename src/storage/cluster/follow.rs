@@ -2,6 +2,7 @@
 //! when its version is new.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher::{self, Event};
@@ -57,6 +58,17 @@ impl Cache for Follower {
         }
         let mut own = known.iter().filter(|((kind, _), _)| *kind == self.kind);
         own.find_map(|(_, seen)| seen.damage.clone())
+    }
+
+    async fn turn_off(&mut self) {
+        if self.kind == ObjectKind::Secret {
+            self.objects.are_keys_forbidden.store(true, Relaxed);
+            self.objects.report_unread(&*self.objects.known.lock().await);
+        }
+    }
+
+    fn is_optional(&self) -> bool {
+        self.objects.connection.is_one_of_several
     }
 
     fn is_needed(&self) -> bool {

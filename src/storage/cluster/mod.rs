@@ -5,6 +5,7 @@
 
 mod follow;
 mod read;
+mod turn;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +19,6 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use tokio::sync::Mutex;
 
-use self::write::Attempt;
 use super::layers::Stack;
 use super::published::Published;
 use super::{Scope, StorageError, Transaction, check_limits, format};
@@ -33,6 +33,8 @@ use crate::storage::model::Written;
 
 /// How long a read or a change may take, with its wait for the lock and its lost races.
 const DEADLINE: Duration = Duration::from_secs(15);
+/// After this many lost races, a change has the other replicas wait for it.
+const LOSSES_BEFORE_TURN: u32 = 1;
 const FIRST_RACE_PAUSE: Duration = Duration::from_millis(10);
 const MAX_RACE_PAUSE: Duration = Duration::from_millis(200);
 /// How long a reply waits for the deletion of chunks that are no longer needed.
@@ -71,14 +73,28 @@ impl Seen {
     }
 }
 
+/// What the tries of one change pass on.
+struct Attempt {
+    /// After lost races or a failure, work on layers is put off. Otherwise quicker writes, or the
+    /// deadline, could beat each try.
+    is_hurried: bool,
+    /// Chunks that no head names, or ever will.
+    garbage: BTreeSet<String>,
+    /// The mark that it may have put on the head.
+    turn: Option<String>,
+}
+
 type Known = BTreeMap<(ObjectKind, String), Seen>;
 
 pub struct Objects {
-    connection: Connection,
+    pub connection: Connection,
     published: Arc<Published>,
     feed: Feed,
     known: Mutex<Known>,
     has_listed_keys: AtomicBool,
+    /// Whether it has no right to the Secret, and whether it has read the zones.
+    are_keys_forbidden: AtomicBool,
+    has_listed_zones: AtomicBool,
     last_change_failed: AtomicBool,
 }
 
@@ -121,8 +137,17 @@ impl ObjectKind {
 impl Objects {
     pub fn new(connection: Connection, published: Arc<Published>, feed: Feed) -> Arc<Self> {
         tracing::info!("written records are kept in the namespace {}", connection.namespace);
-        let (known, has_listed_keys, last_change_failed) = Default::default();
-        Arc::new(Self { connection, published, feed, known, has_listed_keys, last_change_failed })
+        feed.change(|batch| batch.set_awaits_keys(true));
+        Arc::new(Self {
+            connection,
+            published,
+            feed,
+            known: Mutex::default(),
+            has_listed_keys: false.into(),
+            are_keys_forbidden: false.into(),
+            has_listed_zones: false.into(),
+            last_change_failed: false.into(),
+        })
     }
 
     /// Starts the watches that load the objects and keep them current.
@@ -158,6 +183,16 @@ impl Objects {
             });
         }
         self.feed.health.register(ObjectKind::ConfigMap.source_name()).set_unread_zones(zones);
+
+        // Without the keys themselves, the zones say which of them are signed.
+        let is_damaged = known.get(&Scope::Keys.object()).is_some_and(|it| it.damage.is_some());
+        let knows_signed = match self.has_listed_keys() {
+            true => !is_damaged || !self.published.state().signing_keys.is_empty(),
+            false => self.are_keys_forbidden.load(Relaxed) && self.has_listed_zones.load(Relaxed),
+        };
+        if knows_signed == self.feed.served().awaits_keys() {
+            self.feed.change(|batch| batch.set_awaits_keys(!knows_signed));
+        }
     }
 
     /// The layers that are here already, by the name of their head.
@@ -188,7 +223,7 @@ impl Objects {
     /// Edits the newest version, and starts over if another replica writes first. The outer error
     /// is the storage's, the inner one the edit's.
     pub async fn change<T, E>(
-        &self,
+        self: &Arc<Self>,
         scope: &Scope,
         edit: &impl Transaction<T, E>,
     ) -> Result<Result<T, E>, StorageError> {
@@ -201,7 +236,7 @@ impl Objects {
             )));
         }
         let is_hurried = self.last_change_failed.load(Relaxed);
-        let mut attempt = Attempt { is_hurried, garbage: BTreeSet::new() };
+        let mut attempt = Attempt { is_hurried, garbage: BTreeSet::new(), turn: None };
         let outcome = in_time(async {
             let locality = self.connection.locality().await.map_err(|why| self.failed(why))?;
             locality.map_err(|why| {
@@ -210,10 +245,16 @@ impl Objects {
                     only_reading(&why)
                 ))
             })?;
-            let known = &mut *self.known.lock().await;
             let mut losses = 0;
             loop {
-                self.fetch_sound(known, scope).await?;
+                let mut known = self.known.lock().await;
+                self.fetch_sound(&mut known, scope).await?;
+                let wants_turn = losses >= LOSSES_BEFORE_TURN;
+                if !self.may_go_on(&mut known, scope, wants_turn, &mut attempt).await? {
+                    drop(known);
+                    tokio::time::sleep(FIRST_RACE_PAUSE * 5).await;
+                    continue;
+                }
                 let old = self.published.state();
                 let mut new = Written::clone(&old);
                 let result = edit(&mut new);
@@ -221,10 +262,12 @@ impl Objects {
                     return Ok(result);
                 }
                 check_limits(&old, &new)?;
-                if self.swap(known, scope, &new, &mut attempt).await? {
+                if self.swap(&mut known, scope, &new, &mut attempt).await? {
+                    attempt.turn = None;
                     self.published.replace(new);
                     return Ok(result);
                 }
+                drop(known);
                 losses += 1;
                 attempt.is_hurried |= losses >= 2;
                 tokio::time::sleep(backoff::pause(losses, FIRST_RACE_PAUSE, MAX_RACE_PAUSE)).await;
@@ -232,7 +275,12 @@ impl Objects {
         })
         .await;
         self.last_change_failed.store(matches!(outcome, Err(StorageError::Failed(_))), Relaxed);
-        _ = tokio::time::timeout(SWEEP_DEADLINE, self.delete_chunks(&attempt.garbage)).await;
+        let (this, scope) = (self.clone(), scope.clone());
+        let tidy = self.feed.tasks().spawn(async move {
+            this.give_up_turn(&scope, &attempt).await;
+            this.delete_chunks(&attempt.garbage).await;
+        });
+        _ = tokio::time::timeout(SWEEP_DEADLINE, tidy).await;
         outcome
     }
 

@@ -48,7 +48,11 @@ impl Objects {
         for name in stale {
             self.fetch(known, kind, &name).await?;
         }
-        self.has_listed_keys.fetch_or(kind == ObjectKind::Secret, Release);
+        match kind {
+            ObjectKind::Secret => self.has_listed_keys.store(true, Release),
+            ObjectKind::ConfigMap => self.has_listed_zones.store(true, Release),
+        }
+        self.report_unread(known);
         Ok(())
     }
 
@@ -62,6 +66,15 @@ impl Objects {
         let (api, id) = (self.api(kind), (kind, name.to_owned()));
         let mut state = Written::clone(&self.published.state());
         let mut found = within(DEADLINE, api.get_opt(name)).await?;
+        // New keys would break every trust anchor.
+        let holds_keys = !state.keys.is_empty() || !state.signing_keys.is_empty();
+        if kind == ObjectKind::Secret && found.is_none() && holds_keys {
+            if !self.connection.may_write {
+                return Ok(());
+            }
+            self.restore_keys(&state).await?;
+            found = within(DEADLINE, api.get_opt(name)).await?;
+        }
         let seen = loop {
             let Some(object) = found else { break None };
             if is_current(known, kind, &object) {
@@ -92,9 +105,6 @@ impl Objects {
             Some(seen) => _ = known.insert(id, seen),
             None => match known.remove(&id) {
                 Some(Seen { apex: Some(apex), .. }) => _ = state.zones.remove(&apex),
-                Some(_) if kind == ObjectKind::Secret => {
-                    state = Written { zones: state.zones, ..Written::default() }
-                }
                 Some(_) => {}
                 None => return Ok(()),
             },

@@ -7,21 +7,12 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, PostParams, Preconditions};
 use serde_json::Value;
 
-use super::{Known, ObjectKind, Objects, Seen};
+use super::{Attempt, Known, ObjectKind, Objects, Seen};
 use crate::cluster::api::{CONFLICT, Failure, NOT_FOUND};
 use crate::dns::name::Name;
 use crate::storage::layers::{self, Layer, Plan, Stack};
 use crate::storage::model::{Written, WrittenZone};
 use crate::storage::{Scope, StorageError, format};
-
-/// What the tries of one change pass on.
-pub struct Attempt {
-    /// After lost races or a failure, work on layers is put off. Otherwise quicker writes, or the
-    /// deadline, could beat each try.
-    pub is_hurried: bool,
-    /// Chunks that no head names, or ever will.
-    pub garbage: BTreeSet<String>,
-}
 
 /// The outcome of a compare-and-swap.
 enum Swap<T> {
@@ -63,6 +54,14 @@ impl Objects {
         Ok(true)
     }
 
+    /// Stores the keys that this replica holds, after their Secret has been deleted.
+    pub(super) async fn restore_keys(&self, state: &Written) -> Result<(), Failure> {
+        let restored = self.put(ObjectKind::Secret, format::keys_object(state), None).await;
+        restored.map_err(Failure::caused_by)?;
+        tracing::warn!("the Secret {} had been deleted, and is stored again", format::KEYS_OBJECT);
+        Ok(())
+    }
+
     /// Replaces the version of an object that was `read`, or makes one that was absent.
     async fn put(
         &self,
@@ -78,6 +77,7 @@ impl Objects {
         let labels = std::mem::take(object.labels_mut());
         object.metadata = read;
         object.labels_mut().extend(labels);
+        object.annotations_mut().remove(super::turn::TURN);
         let replaced = api.replace(&object.name_any(), &post, &object).await;
         self.judge(replaced.map(|it| it.metadata), &[CONFLICT, NOT_FOUND])
     }
@@ -136,11 +136,13 @@ impl Objects {
             created.map_err(|why| self.failed(why))?;
         }
         // From here on the head may be stored, whatever the reply.
+        let unstored = attempt.garbage.clone();
         for used in plan.stack.layers().flat_map(|layer| layer.chunk_names(&name)) {
             attempt.garbage.remove(&used);
             stored.remove(&used);
         }
         let Swap::Done(metadata) = self.put(kind, plan.head, read).await? else {
+            attempt.garbage = unstored;
             return Ok(Swap::Lost);
         };
         attempt.garbage.extend(stored);

@@ -59,10 +59,10 @@ pub struct Section {
     /// Serve only Ingresses of this class [default: all]
     #[arg(long = "ingress-class", value_name = "CLASS")]
     ingress_classes: Vec<String>,
-    /// A DNSRecord spec.type that this provider owns [default: zonelet, powerdns]
+    /// A DNSRecord spec.type that this provider owns, even if another has served it [default: zonelet,
+    /// and powerdns unless another provider has]
     #[arg(long = "dnsrecord-type", value_name = "TYPE")]
-    #[default(Config::default().dnsrecord_types)]
-    dnsrecord_types: Vec<Label>,
+    dnsrecord_types: Option<Vec<Label>>,
     /// A DNSRecord class whose status to write; all are served [default: all]
     #[arg(long = "dnsrecord-class", value_name = "CLASS", ignore_case = true)]
     #[default(Config::default().dnsrecord_classes.into_iter().map(Choice).collect())]
@@ -138,7 +138,8 @@ impl Section {
         config.namespaces = this.namespaces;
         config.selector = this.selector;
         config.ingress_classes = this.ingress_classes;
-        config.dnsrecord_types = this.dnsrecord_types;
+        config.take_over_dnsrecords = this.dnsrecord_types.is_some();
+        config.dnsrecord_types = this.dnsrecord_types.unwrap_or(config.dnsrecord_types);
         config.dnsrecord_classes = this.dnsrecord_classes.iter().map(|choice| choice.0).collect();
         config.mirror = this.mirror;
         config.mirror_type = this.mirror_type;

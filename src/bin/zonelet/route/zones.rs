@@ -39,9 +39,7 @@ pub fn is_harmless(zone: &Name) -> bool {
 pub fn served_zones(http: SocketAddr) -> Option<Vec<Name>> {
     let mut remote = Remote::new(http);
     remote.patience = PATIENCE;
-    let status: serde_json::Value = remote.get("/admin/status", &[]).ok()?;
-    let zones = status["zones"].as_array()?.iter();
-    Some(zones.filter_map(|zone| zone["name"].as_str()?.parse().ok()).collect())
+    remote.get("/admin/zones", &[]).ok()
 }
 
 /// What the installed servers offer, by what `served` says of each one's HTTP address.

@@ -15,7 +15,8 @@ pub(super) struct Interest {
     pub links: BTreeSet<PathBuf>,
     /// Folders in which every wanted file matters.
     pub listed: BTreeSet<PathBuf>,
-    /// Folders that hold any of these.
+    /// Folders that hold any of these, and files that are mounted by themselves, whose folder hears
+    /// nothing of them.
     pub folders: BTreeSet<PathBuf>,
 }
 
@@ -35,7 +36,8 @@ impl Interest {
             this.listed.insert(real);
         }
         let parents = this.entries.iter().filter_map(|entry| entry.parent().map(PathBuf::from));
-        this.folders = parents.chain(this.listed.iter().cloned()).collect();
+        let mounted = this.entries.iter().filter(|entry| is_mount_point(entry)).cloned();
+        this.folders = parents.chain(this.listed.iter().cloned()).chain(mounted).collect();
         this
     }
 
@@ -63,4 +65,16 @@ impl Interest {
         }
         path
     }
+}
+
+#[cfg(target_os = "linux")]
+fn is_mount_point(path: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    let found = statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
+    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_mount_point(_: &Path) -> bool {
+    false
 }

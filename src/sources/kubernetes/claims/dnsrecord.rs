@@ -22,7 +22,12 @@ pub fn read(record: &DnsRecord, object: &Object, reading: &mut Reading<'_>) {
     match claim(&record.spec) {
         Ok(claim) => {
             let zone = served_zone(&record.spec, reading);
-            reading.claims.sets.push(Claim { zone, ..claim });
+            let has_moved = matches!(
+                record.phase(object.deleting),
+                Phase::Migrated | Phase::Run(Operation::Migrate)
+            );
+            let rank = if has_moved { Rank::Migrated } else { claim.rank };
+            reading.claims.sets.push(Claim { zone, rank, ..claim });
         }
         Err(why) => {
             reading.invalid(&why);

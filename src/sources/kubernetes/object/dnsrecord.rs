@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::contract::{self, Phase, Request, Status};
 use super::json::{SpecAndStatus, parse};
-use super::raw::RawObject;
+use super::raw::{MANAGER, RawObject};
 use crate::invalid::Invalid;
 use crate::sources::kubernetes::config::{Class, Config};
 
@@ -20,6 +20,8 @@ pub struct DnsRecord {
     pub finalizers: Box<[String]>,
     /// Whether zonelet wrote the status.
     pub has_our_status: bool,
+    /// Whether another provider has reported on it since.
+    has_foreign_status: bool,
     /// Set if it is a mirror of this install.
     pub mirror: Option<Mirror>,
 }
@@ -93,6 +95,7 @@ impl DnsRecord {
             requested_at: annotation(contract::TIMESTAMP).and_then(|text| text.parse().ok()),
             finalizers: raw.finalizers().into(),
             has_our_status: raw.has_our_status(),
+            has_foreign_status: status.last_operation.is_some() && raw.has_foreign_status(),
             mirror: Mirror::recognize(raw, &spec.r#type, config),
             spec,
             status,
@@ -112,7 +115,10 @@ impl DnsRecord {
     /// owner of the default class reports.
     pub fn is_handled(&self, config: &Config) -> bool {
         let class = self.spec.class().unwrap_or(Class::Shoot);
-        config.owns_type(&self.spec.r#type) && config.dnsrecord_classes.contains(&class)
+        let is_named = config.takes_over_dnsrecords() || *self.spec.r#type == *MANAGER;
+        (is_named || !self.has_foreign_status)
+            && config.owns_type(&self.spec.r#type)
+            && config.dnsrecord_classes.contains(&class)
     }
 
     pub fn has_finalizer(&self) -> bool {

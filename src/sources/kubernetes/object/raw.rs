@@ -19,7 +19,7 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 const USED: &str = "metadata name namespace uid resourceVersion generation creationTimestamp \
                     deletionTimestamp labels annotations finalizers ownerReferences kind \
-                    controller managedFields manager subresource";
+                    controller managedFields manager subresource time";
 
 /// Unlike a `DynamicObject`, it is hardly larger than its JSON, and one that is nested too deeply
 /// to parse cannot fail a whole list.
@@ -51,6 +51,14 @@ impl RawObject {
         entries.filter_map(|by| {
             Some((by.manager.as_deref()?, by.subresource.as_deref().unwrap_or("")))
         })
+    }
+
+    /// Whether the last to write the status was not zonelet.
+    pub fn has_foreign_status(&self) -> bool {
+        let entries = self.managed_fields().iter();
+        let of_status = entries.filter(|by| by.subresource.as_deref() == Some("status"));
+        let latest = of_status.map(|by| (&by.time, by.manager.as_deref() != Some(MANAGER))).max();
+        latest.is_some_and(|(_, is_foreign)| is_foreign)
     }
 
     /// Whether some field of the status is as zonelet wrote it.

@@ -129,7 +129,7 @@ impl From<Refusal> for Denial {
         match refusal {
             Refusal::NoZone => Self::NO_SUCH_ZONE,
             Refusal::ReadOnly(_, why) => Self::refused("the zone is read-only").with(why.into()),
-            Refusal::Unsound(why) => misfit(Invalid::from_error(why)),
+            other => misfit(Invalid::from_error(other)),
         }
     }
 }
