@@ -17,7 +17,7 @@ is() { [ "$(getent ahostsv4 "$1." | cut -d' ' -f1 | sort -u)" = "$2" ]; }
 "#;
 
 /// Each scenario's name, and its scripts for the first and the second boot.
-const SCENARIOS: [(&str, [&str; 2]); 4] = [
+const SCENARIOS: [(&str, [&str; 2]); 5] = [
     (
         "package",
         [
@@ -53,6 +53,17 @@ const SCENARIOS: [(&str, [&str; 2]); 4] = [
             as_dev zonelet uninstall --only host --yes
             is db.lab.test ""
             [ -z "$(ip -br link | grep zonelet)" ]"#,
+        ],
+    ),
+    (
+        "ipv4",
+        [
+            "",
+            r#"[ ! -e /proc/net/if_inet6 ]
+            zonelet serve --listen 0.0.0.0:54 --listen '[::]:54' --listen '[::]:55' --http '[::]:81' &
+            trap "kill $!" EXIT
+            for port in 54 55; do zonelet wait 10.0.0.1.nip.io --server 192.0.2.2:$port; done
+            zonelet explain 10.0.0.1.nip.io --http 127.0.0.1:81"#,
         ],
     ),
     (
@@ -92,6 +103,7 @@ static OUTPUT: LazyLock<String> = LazyLock::new(|| {
         }
         write(&format!("boot.{boot}"), all);
     }
+    write("boot.1.kernel", "ipv6.disable=1".into());
     let mut laptop = Command::new(repository("scripts/stock-laptop"));
     let ran = run(laptop.arg(folder.path()).args(["boot.0", "boot.1"]));
     println!("{}", ran.stdout);
@@ -127,4 +139,10 @@ fn an_ordinary_user_installs_and_uninstalls() {
 #[ignore = "needs qemu"]
 fn zonelet_stays_first_in_the_resolv_conf_of_network_manager() {
     assert_passed("plain");
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn every_address_is_ipv4s_on_a_kernel_without_ipv6() {
+    assert_passed("ipv4");
 }

@@ -73,6 +73,9 @@ jobs:
           path: dist
           merge-multiple: true
       - run: rustup toolchain install --profile minimal "$RUSTUP_TOOLCHAIN"
+      - name: Give the crate this repository's address
+        run: |
+          sed -i "/^license = /a repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
       - run: scripts/package --repository "$IMAGE" chart crate checksums
       - name: Push the image and the chart
         env:
@@ -97,4 +100,4 @@ jobs:
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
         run: |
-          [ -z "$CARGO_REGISTRY_TOKEN" ] || cargo publish --locked
+          [ -z "$CARGO_REGISTRY_TOKEN" ] || cargo publish --locked --allow-dirty

@@ -1,7 +1,7 @@
 //! Opens the sockets for the listen addresses.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 
 use socket2::{Domain, Socket, Type};
 
@@ -41,6 +41,7 @@ pub fn bind_shared(addresses: &[SocketAddr], workers: usize) -> io::Result<Vec<B
 }
 
 fn bind_all(addresses: &[SocketAddr], workers: usize, reuse_port: bool) -> io::Result<Vec<Bound>> {
+    let addresses = on_this_kernel(addresses);
     let bind_one = |&address: &SocketAddr| {
         // `[::]` takes IPv4 too, unless that has a listener of its own.
         let only_v6 = addresses.iter().any(|o| o.is_ipv4() && o.port() == address.port());
@@ -56,6 +57,18 @@ fn bind_all(addresses: &[SocketAddr], workers: usize, reuse_port: bool) -> io::R
     addresses.iter().map(bind_one).collect()
 }
 
+/// On a kernel without IPv6, `[::]` stands for what is left of it, which is `0.0.0.0`.
+pub fn on_this_kernel(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
+    let has_ipv6 = Socket::new(Domain::IPV6, Type::DGRAM, None).is_ok();
+    let usable = |&address: &SocketAddr| {
+        if has_ipv6 || address.ip() != Ipv6Addr::UNSPECIFIED {
+            return Some(address);
+        }
+        Some((Ipv4Addr::UNSPECIFIED, address.port()).into()).filter(|it| !addresses.contains(it))
+    };
+    addresses.iter().filter_map(usable).collect()
+}
+
 fn bind_pair(wanted: SocketAddr, options: Options, workers: usize) -> io::Result<Bound> {
     let tcp = bind_tcp(wanted, options).map_err(|error| bind_error("TCP", wanted, &error))?;
     let address = tcp.local_addr()?;
@@ -65,6 +78,7 @@ fn bind_pair(wanted: SocketAddr, options: Options, workers: usize) -> io::Result
 
 /// A listener that does not block.
 pub fn bind_tcp(address: SocketAddr, options: Options) -> io::Result<TcpListener> {
+    let address = on_this_kernel(&[address])[0];
     let socket = open(address, Type::STREAM, options)?;
     // Lets a restart bind past closing connections. It does not let two listeners share a port.
     #[cfg(unix)]

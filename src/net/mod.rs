@@ -25,6 +25,8 @@ use futures::FutureExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
+#[cfg(feature = "tls")]
+pub use self::bind::on_this_kernel;
 pub use self::bind::{Bound, Options, bind, bind_error, bind_shared, bind_tcp};
 pub use self::client::reachable;
 pub use self::connections::{Activity, Connections};

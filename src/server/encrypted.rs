@@ -14,7 +14,7 @@ use tracing::info;
 
 use crate::feed::Feed;
 use crate::net::encrypted::Sockets;
-use crate::net::{bind_error, bind_tcp};
+use crate::net::{bind_error, bind_tcp, on_this_kernel};
 use crate::sources::files::config_files::{ConfigFiles, ConfigSource};
 use crate::text;
 use crate::text::problem::Problem;
@@ -48,18 +48,19 @@ impl Tls {
     }
 
     pub(super) fn bind(self) -> io::Result<Sockets> {
-        let tcp = |protocol, at| {
-            bind_tcp(at, Default::default()).map_err(|why| bind_error(protocol, at, &why))
+        let tcp = |protocol, addresses| {
+            let bind =
+                |at| bind_tcp(at, Default::default()).map_err(|why| bind_error(protocol, at, &why));
+            on_this_kernel(addresses).into_iter().map(bind).collect::<io::Result<_>>()
         };
         let udp = |at| UdpSocket::bind(at).map_err(|why| bind_error("QUIC", at, &why));
         Ok(Sockets {
-            tls: self.listen.into_iter().map(|at| tcp("TLS", at)).collect::<io::Result<_>>()?,
-            https: self
-                .https_listen
+            tls: tcp("TLS", &self.listen)?,
+            https: tcp("HTTPS", &self.https_listen)?,
+            quic: on_this_kernel(&self.quic_listen)
                 .into_iter()
-                .map(|at| tcp("HTTPS", at))
+                .map(udp)
                 .collect::<io::Result<_>>()?,
-            quic: self.quic_listen.into_iter().map(udp).collect::<io::Result<_>>()?,
             certificate: Arc::new(self.certificate),
         })
     }

@@ -84,10 +84,6 @@ impl Cache for Watcher {
         self.view.absent.await_arrival(self.watched.kind).await;
     }
 
-    fn is_needed(&self) -> bool {
-        self.watched.kind.fills_cluster_domain(&self.view.config)
-    }
-
     fn is_optional(&self) -> bool {
         self.view.cluster.is_some()
     }
@@ -96,6 +92,7 @@ impl Cache for Watcher {
     fn is_needed(&self) -> bool {
         let is_chosen = self.view.config.sources != Config::default().sources;
         is_chosen && !self.watched.kind.is_on_demand()
+            || self.watched.kind.fills_cluster_domain(&self.view.config)
     }
 
     async fn interrupt(&mut self, is_gone: bool) {
