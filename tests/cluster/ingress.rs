@@ -220,7 +220,7 @@ fn each_cause_gives_one_event_across_changes_and_restarts() {
     let shop = |targets| ingress("shop", &hosts, targets).annotated("ttl", "soon\n\u{1b}[31m");
     lab.apply(shop(&["192.0.2.1"]));
     let mut server = lab.serve("");
-    assert_contains(&lab.event("shop OutsideZones"), "--zone example.org would serve it");
+    assert_contains(&lab.event("shop OutsideZones"), "--zone shop.example.org would serve it");
     assert_contains(&lab.event("shop Conflict"), &format!("DNSRecord {}/taken", lab.namespace));
     assert_contains(&lab.event("shop SpelledAddressDiffers"), "spells 10.0.0.1");
     assert_contains(&lab.event("shop InvalidValue"), r#""soon\n\u{1b}[31m""#);

@@ -252,7 +252,7 @@ fn check_names_the_file_the_line_and_the_cause() {
     let (code, output) =
         check(folder(&[("a.yaml", good.as_bytes()), ("b.yaml", outside.as_bytes())]).path());
     assert_contains(&output, "b.yaml:1: warning: Ingress default/a replaces the one at");
-    assert_contains(&output, "--zone example.org would serve it");
+    assert_contains(&output, "--zone a.example.org would serve it");
     assert_eq!(code, Some(0));
     let missing = support::run(Zonelet::command().args(["--manifests", "/nonexistent/a"]));
     assert_contains(&missing.stderr, "--manifests /nonexistent/a");

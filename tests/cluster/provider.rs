@@ -9,6 +9,8 @@ use super::lab::{
 };
 use crate::support::{assert_contains, eventually};
 
+/// With it, zonelet also handles a record whose status the test has written.
+const TAKE_OVER: &str = "--dnsrecord-type zonelet,powerdns";
 const WILDCARD: &str = "*.gardener.172.17.0.1.nip.io";
 
 fn app() -> Value {
@@ -93,7 +95,7 @@ fn create_reconcile_and_delete_take_their_steps_in_order() {
 #[test]
 fn a_request_gets_a_fresh_time_though_nothing_changed() {
     let lab = Lab::shared();
-    let (path, _server) = (lab.apply(app()), lab.serve(""));
+    let (path, _server) = (lab.apply(app()), lab.serve(TAKE_OVER));
     lab.ready(&path);
     let long_ago = json!({"status": {"lastOperation": {"lastUpdateTime": "2020-01-01T00:00:00Z"}}});
     lab.cluster.patch(&format!("{path}/status"), &long_ago);
@@ -176,7 +178,7 @@ fn an_operation_that_broke_off_is_finished_under_its_own_name() {
             .with("status", json!({"lastOperation": last, "conditions": [other]}));
         (operation, lab.apply(object))
     });
-    let _server = lab.serve("");
+    let _server = lab.serve(TAKE_OVER);
     for (operation, path) in paths {
         let record = lab.ready(&path);
         assert_eq!(record["status"]["lastOperation"]["type"], operation);
@@ -210,7 +212,7 @@ fn a_bad_record_gets_its_cause_once_and_recovers_when_fixed() {
         ("spec.name", json!("App.lab.test"), "lower-case"),
         ("spec.name", json!("_app.lab.test"), "may start with \"*.\""),
         ("spec.name", json!("test"), "two or more labels"),
-        ("spec.name", json!("app.example.org"), "--zone example.org would serve it"),
+        ("spec.name", json!("app.example.org"), "--zone app.example.org would serve it"),
         ("spec.ttl", json!(-1), "spec.ttl"),
         ("spec.ttl", json!(1_i64 << 31), "spec.ttl"),
         ("spec.zone", json!("nip.io"), "no zone that holds spec.name"),
@@ -408,7 +410,7 @@ fn another_providers_record_is_left_alone_until_its_type_is_named() {
     server.process.terminate();
     assert_eq!(lab.run(&lab.cluster.kubeconfig(), "cleanup").code, Some(0));
     assert_eq!(lab.get(&path), before);
-    let _server = lab.serve("--dnsrecord-type zonelet,powerdns");
+    let _server = lab.serve(TAKE_OVER);
     assert_contains(&lab.error(&path), "--zone app.example.com");
 }
 

@@ -189,7 +189,7 @@ fn owners_learn_why_they_are_not_served() {
         (
             "a/x",
             "shop.team.example.com 5 A 10.0.0.1",
-            "Builder::zone with team.example.com would serve it",
+            "Builder::zone with shop.team.example.com would serve it",
         ),
         ("a/x", "example.com 5 A 10.0.0.1", "Builder::zone with example.com would serve it"),
         ("a/x", "lab 5 NS ns.example", "cannot set SOA, DNAME or a zone's own NS"),

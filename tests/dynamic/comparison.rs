@@ -12,6 +12,8 @@ struct Pair {
     powerdns: PowerDns,
     zonelet: Zonelet,
     differences: Vec<String>,
+    /// A field of replies in which the two differ on purpose.
+    apart: &'static str,
     _folder: Folder,
 }
 
@@ -53,7 +55,7 @@ impl Pair {
         let mut command = Zonelet::command();
         command.env("PDNS_AUTH_API_KEY", API_KEY).arg("--no-synthesize");
         let zonelet = Zonelet::spawn(command.arg("--data-dir").arg(folder.path("data"))).ready();
-        Self { powerdns, zonelet, differences: Vec::new(), _folder: folder }
+        Self { powerdns, zonelet, differences: Vec::new(), apart: "", _folder: folder }
     }
 
     fn compare(&mut self, what: &str, observe: impl Fn(Api, SocketAddr) -> String) -> String {
@@ -66,6 +68,7 @@ impl Pair {
     }
 
     fn exchange(&mut self, status: u16, what: &str, send: impl Fn(Api) -> Response) {
+        let apart = self.apart;
         let seen = self.compare(what, |api, _| {
             let response = send(api);
             let is_json = response.content_type == "application/json";
@@ -73,7 +76,9 @@ impl Pair {
             let body = if is_worded {
                 Value::Null
             } else {
-                json!([is_json, normalized(&response.json())])
+                let mut body = normalized(&response.json());
+                body.as_object_mut().map(|fields| fields.remove(apart));
+                json!([is_json, body])
             };
             format!("{} {body}", response.status)
         });
@@ -499,7 +504,8 @@ fn updates_by_nsupdate() {
 #[test]
 #[ignore = "needs sqlite3"]
 fn signing_keys_and_nsec3() {
-    let mut pair = Pair::start();
+    // PowerDNS keeps its serial when the keys change, which leaves secondaries behind.
+    let mut pair = Pair { apart: "edited_serial", ..Pair::start() };
     // Both get the same keys, so that they show the same records.
     let key = |keytype: &str, algorithm: u8, active: bool| {
         let secret = data_encoding::BASE64.encode(&[algorithm + keytype.as_bytes()[0]; 32]);

@@ -77,8 +77,7 @@ pub const ANSWERS: [&str; 19] = [
 ];
 
 /// Questions about [`RECORDS`] whose answers are too long for a row.
-pub const FURTHER: [(&str, &str); 9] = [
-    ("x.old.file.test", "CNAME"),
+pub const FURTHER: [(&str, &str); 8] = [
     ("file.test", "MX"),
     ("sip.file.test", "NAPTR"),
     ("www.file.test", "A"),
@@ -144,6 +143,8 @@ fn every_kind_of_answer_validates() {
     Api(server.http).patch("nip.io", &[replace("*.g.10.0.0.8.nip.io.", "A", &["10.0.0.9"])]);
     let zones = ["lab.test", "file.test", "nip.io", "10.in-addr.arpa"];
     let unbound = Unbound::trusting(server.dns, &zones);
+    // First, since unbound does not ask once it has the DNAME.
+    unbound.expect(&["x.old.file.test CNAME wild.file.test. x.wild.file.test."]);
     check_records(&server, &unbound);
     let longest = format!("{0}.{0}.{0}.{1}.lab.test A NXDOMAIN", "x".repeat(63), "y".repeat(52));
     unbound.expect(&[

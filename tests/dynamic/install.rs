@@ -10,7 +10,7 @@ use super::lab::{API_KEY, Api, Folder, key_text, replace};
 use crate::support::cluster::Cluster;
 use crate::support::{Zonelet, repository};
 
-/// A namespace whose service account has the rights that the docs list, and no others.
+/// A namespace whose service account may read its Ingresses, and has the rights that the docs list.
 pub struct Install<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'static str,
@@ -28,7 +28,11 @@ impl<'a> Install<'a> {
         cluster.create_namespace(namespace);
         let folder = Folder::new();
         folder.write("keys", key_text("sha256", "sha256"));
-        Self { cluster, namespace, folder }
+        let install = Self { cluster, namespace, folder };
+        // A server that may read no source denies no name.
+        let ingresses = "{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}";
+        install.bind_role("ingresses", &format!(" [{ingresses}]\n"));
+        install
     }
 
     pub fn grant_rights(&self) {
@@ -36,13 +40,17 @@ impl<'a> Install<'a> {
     }
 
     pub fn grant(&self, rules: &str) {
+        self.bind_role("records", rules);
+    }
+
+    fn bind_role(&self, name: &str, rules: &str) {
         let head = format!(
-            "apiVersion: rbac.authorization.k8s.io/v1\nmetadata: {{name: records, namespace: {}}}",
+            "apiVersion: rbac.authorization.k8s.io/v1\nmetadata: {{name: {name}, namespace: {}}}",
             self.namespace
         );
         self.cluster.apply_yaml(&format!(
             "{head}\nkind: Role\nrules:{rules}---\n{head}\nkind: RoleBinding\n\
-             roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: records}}\n\
+             roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: {name}}}\n\
              subjects: [{{kind: ServiceAccount, name: zonelet}}]"
         ));
     }
@@ -52,6 +60,7 @@ impl<'a> Install<'a> {
         let mut command = Zonelet::command();
         command.env("KUBECONFIG", self.cluster.kubeconfig_for(&token, self.namespace));
         command.env("ZONELET_API_KEY", API_KEY).args(["--kubernetes", "--zone", "lab.test"]);
+        command.args(["--namespace", self.namespace]);
         command.arg("--tsig-key-file").arg(self.folder.path("keys"));
         command
     }
