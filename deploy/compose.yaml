@@ -4,7 +4,7 @@ name: zonelet
 
 services:
   zonelet:
-    image: ${ZONELET_IMAGE:-zonelet:0.2.0}
+    image: ${ZONELET_IMAGE:-zonelet:0.3.0}
     build:
       context: ..
       dockerfile: deploy/Dockerfile

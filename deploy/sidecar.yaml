@@ -77,7 +77,7 @@ spec:
         capabilities:
           drop: [ALL]
     - name: zonelet
-      image: zonelet:0.2.0
+      image: zonelet:0.3.0
       # This makes it a sidecar: ready before the app starts, and stopped after it.
       restartPolicy: Always
       args:

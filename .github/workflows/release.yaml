@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 builds and publishes that release. scripts/package does the building.
+# A tag such as v0.3.0 builds and publishes that release. scripts/package does the building.
 name: release
 
 on:

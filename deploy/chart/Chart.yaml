@@ -2,6 +2,6 @@ apiVersion: v2
 name: zonelet
 description: An authoritative DNS server for labs and development clusters
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 keywords: [dns, gardener, nip.io]

@@ -6,7 +6,7 @@ metadata:
   name: powerdns
 helm:
   ociRepository:
-    ref: registry.example.com/charts/zonelet:0.2.0
+    ref: registry.example.com/charts/zonelet:0.3.0
   values:
     image:
       repository: registry.example.com/zonelet

@@ -15,7 +15,7 @@ spec:
       policy: Always
       helm:
         ociRepository:
-          ref: registry.example.com/charts/zonelet:0.2.0
+          ref: registry.example.com/charts/zonelet:0.3.0
       # For each seed.
       values:
         image:

@@ -13,7 +13,7 @@ spec:
     extension:
       helm:
         ociRepository:
-          ref: registry.example.com/charts/zonelet:0.2.0
+          ref: registry.example.com/charts/zonelet:0.3.0
       values:
         registrationOnly: true
       runtimeClusterValues:

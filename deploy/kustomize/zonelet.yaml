@@ -181,7 +181,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: zonelet
-          image: "zonelet:0.2.0"
+          image: "zonelet:0.3.0"
           imagePullPolicy: IfNotPresent
           args: [serve]
           env:

@@ -86,9 +86,6 @@ impl Cookies {
         else {
             return reply.len;
         };
-        if query.tsig_at.is_some() && wire::Message::tsig_of(&out[..reply.len]).is_some() {
-            return reply.len;
-        }
         let (limit, mut len) = (asker.size_limit(&query).min(out.len()), reply.len);
         // A client that has had a cookie takes a reply without one for forged.
         if asker.transport == Transport::Udp && len + ROOM > limit {

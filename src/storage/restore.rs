@@ -74,7 +74,7 @@ impl Restore {
         for (done, apex) in apexes.iter().cloned().enumerate() {
             stored(done, apexes.len());
             let scope = Scope::Zone(apex.clone());
-            self.change(storage, scope, move |this, state| this.put_zone(state, &apex)).await?;
+            self.change(storage, scope, move |this, state| this.put_marked(state, &apex)).await?;
         }
         if moves_keys {
             self.change(storage, Scope::Keys, Self::put_keys).await?;
@@ -132,9 +132,21 @@ impl Restore {
         *state = new;
     }
 
+    /// A replica that cannot read the keys must still know that the zone is signed.
+    fn put_marked(&self, state: &mut Written, apex: &Name) {
+        self.put_zone(state, apex);
+        let keys = if self.backup.has_keys { &self.backup.state } else { &*state };
+        let is_signed = keys.signing_keys_of(apex).are_active() && !self.signed.contains(apex);
+        let mut zone = WrittenZone::clone(&state.zone(apex));
+        if zone.header.metadata.is_signed() != is_signed {
+            zone.header.metadata.set_signed(is_signed);
+            state.insert(zone);
+        }
+    }
+
     fn put_zone(&self, state: &mut Written, apex: &Name) {
         let (saved, current) = (self.backup.state.zone(apex), state.zone(apex));
-        let zone = if saved.header.kind == Kind::Slave {
+        let mut zone = if saved.header.kind == Kind::Slave {
             with_newer_copy(&saved, &current)
         } else if current.header.following.is_configured && !saved.is_in_use() {
             return;
@@ -142,6 +154,9 @@ impl Restore {
             let served = self.feed.served().zone(apex.wire()).and_then(|zone| zone.serial());
             with_later_serial(&saved, &current, served, self.at_secondaries.get(apex).copied())
         };
+        if let id @ 1.. = current.header.metadata.last_key_id() {
+            zone.header.metadata.note_key_id(id);
+        }
         state.insert(zone);
     }
 }

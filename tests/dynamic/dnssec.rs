@@ -144,7 +144,11 @@ fn every_kind_of_answer_validates() {
     let zones = ["lab.test", "file.test", "nip.io", "10.in-addr.arpa"];
     let unbound = Unbound::trusting(server.dns, &zones);
     // First, since unbound does not ask once it has the DNAME.
-    unbound.expect(&["x.old.file.test CNAME wild.file.test. x.wild.file.test."]);
+    let below_dname = unbound.resolve("x.old.file.test", "CNAME");
+    assert!(
+        below_dname.ends_with(" x.wild.file.test.") && !below_dname.starts_with("insecure"),
+        "{below_dname}"
+    );
     check_records(&server, &unbound);
     let longest = format!("{0}.{0}.{0}.{1}.lab.test A NXDOMAIN", "x".repeat(63), "y".repeat(52));
     unbound.expect(&[

@@ -30,7 +30,8 @@ impl<'a> Install<'a> {
         folder.write("keys", key_text("sha256", "sha256"));
         let install = Self { cluster, namespace, folder };
         // A server that may read no source denies no name.
-        let ingresses = "{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}";
+        let ingresses =
+            "{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}";
         install.bind_role("ingresses", &format!(" [{ingresses}]\n"));
         install
     }

@@ -157,12 +157,13 @@ fn listed_networks_need_no_key_and_no_data_folder() {
 fn a_signed_transfer_is_whole_across_many_messages() {
     let (server, api, _folder) = start("");
     api.create_zone("a.test.");
+    let ask =
+        |question: &str| dig(server.dns, &format!("{} a.test {question}", key_flag("sha256")));
+    assert_eq!(transferred(&ask("AXFR")).unwrap().len(), 1);
     let mut sets: Vec<_> =
         (0..3000).map(|n| replace(&format!("h{n}.a.test."), "A", &["10.0.0.1"])).collect();
     sets.push(replace("big.a.test.", "TXT", &[&format!("\"{}\"", "x".repeat(63_000))]));
     api.patch("a.test", &sets);
-    let ask =
-        |question: &str| dig(server.dns, &format!("{} a.test {question}", key_flag("sha256")));
     let whole = ask("AXFR");
     assert_eq!(transferred(&whole).unwrap().len(), 3002);
     assert!(whole.matches("ANY TSIG").count() > 2);

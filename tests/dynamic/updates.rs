@@ -310,11 +310,12 @@ fn damaged_requests_change_nothing_and_do_not_flood_the_log() {
 #[test]
 fn a_prerequisite_is_judged_by_what_is_served() {
     let (server, api, _folder) = start("records = [\"w.lab.test 10.0.0.1\"]");
-    api.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.2"])]);
     let holds = |lasts: &[u8]| {
         let set =
             Vec::from_iter(lasts.iter().map(|&it| record("w.lab.test", 1, 1, 0, &[10, 0, 0, it])));
         send_signed(server.dns, &update("lab.test", &set, &[])) == Some(NOERROR)
     };
-    assert_eq!([holds(&[1]), holds(&[2]), holds(&[1, 2])], [false, false, true]);
+    assert_eq!([holds(&[1]), holds(&[2]), holds(&[1, 2])], [true, false, false]);
+    api.patch("lab.test", &[replace("w.lab.test.", "A", &["10.0.0.2"])]);
+    assert_eq!([holds(&[1]), holds(&[2]), holds(&[1, 2])], [false, true, false]);
 }

@@ -39,7 +39,7 @@ fn a_refused_change_says_why_and_changes_nothing() {
         ("a.test", "AA", "10.0.0.1", "is not a record type"),
         ("a.test", "A", "::1", "a.test. A: "),
         ("a.test", "CAA", "0 issue ca.example;validationmethods=dns-01", "use quotes"),
-        ("a.example.com", "A", "10.0.0.1", "Builder::zone with example.com would serve it"),
+        ("a.example.com", "A", "10.0.0.1", "Builder::zone with a.example.com would serve it"),
         ("www.test", "A", "10.0.0.1", "a CNAME cannot stand beside"),
         ("www.test", "TXT", "t", "a CNAME cannot stand beside"),
         ("test", "CNAME", "a.example", "apex"),

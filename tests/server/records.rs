@@ -223,7 +223,8 @@ fn set_unset_and_list_change_a_running_server() {
     assert_eq!(call("set *.apps.lab CNAME db.lab"), "*.apps.lab. 5 IN CNAME db.lab.\n");
     assert_eq!(server.short("x.apps.lab", "A"), "10.0.0.1 db.lab.");
     assert_contains(&call("set db.lab CNAME other.lab"), "a CNAME cannot stand beside");
-    assert_contains(&call("set db.example.com 10.0.0.1"), "--zone example.com");
+    assert_eq!(call("set db.example.com 10.0.0.1"), "db.example.com. 5 IN A 10.0.0.1\n");
+    assert_eq!(call("unset db.example.com"), "removed db.example.com. A\n");
 
     assert_eq!(call("unset db.lab AAAA"), "removed db.lab. AAAA\n");
     assert_eq!(call("list db.lab"), "db.lab. 30 IN A 10.0.0.1\ndb.lab. 5 IN MX 10 mail.lab.\n");

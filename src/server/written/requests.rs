@@ -125,13 +125,14 @@ impl Handler {
             return Err(Denial::LOADING);
         }
         let now = unix_time().into();
-        let failure = signature.verify(&tsig::strip(packet, tsig_at), key.as_ref(), now);
+        let plain = tsig::strip(packet, tsig_at);
+        let failure = signature.verify(&plain, key.as_ref(), now);
         if failure == Err(tsig::Failure::MacSize) {
             let (_, cause) = tsig::Failure::MacSize.describe();
             return Err(Denial::new(Rcode::FORMERR, ExtendedError::OTHER, cause));
         }
         let cookies = Context::behind(&self.service.feed).service.cookies.as_ref();
-        exchange.cookie = cookies.and_then(|it| it.for_reply(packet, *asker)).map(Vec::from);
+        exchange.cookie = cookies.and_then(|it| it.for_reply(&plain, *asker)).map(Vec::from);
         exchange.signer = Some(Signer::for_reply(&signature, key, failure.err(), now));
         let Signature { key_name, algorithm, mac, .. } = signature;
         if let Err(failure) = failure {
