@@ -299,3 +299,43 @@ fn names_stay_whole_beside_a_long_record_at_any_width() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_secondary_zone_says_when_it_is_behind_or_has_no_copy() {
+    let files = Files::new();
+    let config = files.write("primary.toml", "dynamic.allow-transfer = ['127.0.0.1']");
+    let zone = |name: &str, expire: &str| {
+        let text = format!("$TTL 5\n@ SOA ns h 1 1 1 {expire} 5\n@ NS ns\nns A 10.0.0.1\n");
+        files.write(&format!("{name}.zone"), text)
+    };
+    let serve = |flags: &[&str]| Zonelet::serve([&["--ephemeral"], flags].concat());
+    let (behind, brief, well) = (zone("behind", "1h"), zone("brief", "5"), zone("well", "1h"));
+    let mut failing = serve(&["--config", &config, "--zone-file", &behind, "--zone-file", &brief]);
+    let steady = serve(&["--config", &config, "--zone-file", &well]);
+    let primaries =
+        [("behind", &failing), ("brief", &failing), ("well", &steady), ("never", &steady)];
+    let flags = primaries.map(|(zone, primary)| format!("--secondary={zone}={}", primary.dns));
+    let server = serve(&flags.each_ref().map(String::as_str));
+    let browser = Browser::open(&server, "#zones");
+    let copy = |state: &str, primary: &Zonelet| format!("{state}\t\na copy from {}\n", primary.dns);
+    for (zone, primary) in &primaries[..3] {
+        browser.wait_for(
+            "zone-rows",
+            &format!("{zone}\t{}last found current", copy("complete", primary)),
+        );
+    }
+    browser.wait_for("zone-rows", &format!("never\t{}not yet", copy("incomplete", &steady)));
+    browser.wait_for("zone-rows", "NOTAUTH");
+
+    failing.process.terminate();
+    browser
+        .wait_for("zone-rows", &format!("behind\t{}last found current", copy("failing", &failing)));
+    browser.wait_for("zone-rows", &format!("brief\t{}", copy("incomplete", &failing)));
+    assert_contains(&browser.text("zone-rows"), "well\tcomplete");
+    let explain = |name| server.get(&format!("/admin/explain?name={name}")).1;
+    assert_contains(&explain("ns.behind"), &failing.dns.to_string());
+    for name in ["ns.well", "missing.well"] {
+        assert_contains(&explain(name), r#""hints":[]"#);
+    }
+}
