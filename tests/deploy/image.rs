@@ -113,7 +113,7 @@ fn it_resolves_the_api_servers_name() {
     let (container, cluster) = (Container::new(), Cluster::shared());
     let _resolver = container.network.name_server(RESOLVER, &[]);
     let account = TempDir::new().unwrap();
-    for (name, content) in super::pod::account_files(cluster, "default", "default") {
+    for (name, content) in super::pod::account_files(cluster, "default", "image") {
         fs::write(account.path().join(name), content).unwrap();
     }
     succeed(Command::new("chmod").args(["-R", "a+rX"]).arg(account.path()));
