@@ -77,7 +77,7 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Print a zone as it is served, as a master file
     Export(export::Args),
-    /// Show a name's answer, the rule and object behind it, and the claims that lost
+    /// Show a name's answer, the rule and object behind it, and what else wanted the name
     Explain(explain::Args),
     /// Block until a server gives an answer
     Wait(wait::Args),
@@ -90,7 +90,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Convert a PowerDNS installation
     Import(import::Args),
-    /// Take zonelet's finalizers, mirrors and load balancer addresses out of a cluster
+    /// Take zonelet's finalizers, its own DNSRecords and its load balancer addresses out of a cluster
     #[cfg(feature = "kubernetes")]
     #[command(mut_args = for_cleanup)]
     Cleanup {

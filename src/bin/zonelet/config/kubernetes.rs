@@ -70,7 +70,7 @@ pub struct Section {
     #[arg(skip)]
     #[default(Config::default().mirror)]
     mirror: bool,
-    /// The spec.type of mirrors [default: the first --dnsrecord-type]
+    /// The spec.type of the DNSRecords that zonelet makes for Ingress hosts [default: the first --dnsrecord-type]
     #[arg(long, value_name = "TYPE")]
     mirror_type: Option<Label>,
     /// Serve this for hosts whose object has no address yet: an IP, node, ingress-controller,
