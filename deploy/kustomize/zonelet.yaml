@@ -31,7 +31,6 @@ data:
   
     [kubernetes]
     dnsrecord-classes = ["garden", "seed", "shoot"]
-    dnsrecord-types = ["zonelet", "powerdns"]
     enabled = true
     fallback-addresses = []
     ingress-classes = []
@@ -168,7 +167,7 @@ spec:
         app.kubernetes.io/instance: zonelet
         app.kubernetes.io/name: zonelet
       annotations:
-        checksum/config: a2a07bd574568d546d4f69572edf9b06777d0975a1e0cc917e2586f091af5bae
+        checksum/config: 5d8095766c529e8a338d3b3e2c2a1e19e9414defd768aa7eff2c6b6247b2b071
     spec:
       serviceAccountName: "zonelet"
       enableServiceLinks: true

@@ -1,6 +1,7 @@
 //! Whether programs here get a server's answers.
 
 use std::net::{IpAddr, ToSocketAddrs};
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -31,9 +32,18 @@ fn start(remote: &Remote, zone: &Name) -> Option<mpsc::Receiver<bool>> {
         return None;
     }
     let (sender, agrees) = mpsc::channel();
-    std::thread::spawn(move || {
-        let mut found = (name.to_string(), 0).to_socket_addrs().into_iter().flatten();
-        sender.send(found.any(|address| ours.contains(&address.ip())))
-    });
+    std::thread::spawn(move || sender.send(look_up(&name).iter().any(|it| ours.contains(it))));
     Some(agrees)
+}
+
+/// A static build has a C library of its own, which ignores `nsswitch.conf`, so the system's `getent` comes first.
+fn look_up(name: &Name) -> Vec<IpAddr> {
+    let name = name.to_string();
+    match Command::new("getent").args(["hosts", &name]).output() {
+        Ok(output) => {
+            let text = String::from_utf8_lossy(&output.stdout);
+            text.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+        }
+        Err(_) => (name, 0).to_socket_addrs().into_iter().flatten().map(|it| it.ip()).collect(),
+    }
 }
