@@ -39,6 +39,8 @@ pub struct Versions {
     journal: Option<Mutex<Journal>>,
     /// The versions that this process has made without storing them.
     unstored: Mutex<HashMap<Name, Version>>,
+    /// What this process is last known to have served.
+    last_seen: Mutex<HashMap<Name, Version>>,
 }
 
 impl Versions {
@@ -46,7 +48,8 @@ impl Versions {
         let (is_durable, is_shared) = (place.is_durable(), place.is_shared());
         let is_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         let journal = (is_shared || !is_pod).then(Mutex::default);
-        Self { service, is_durable, is_shared, journal, unstored: Mutex::default() }
+        let (unstored, last_seen) = Default::default();
+        Self { service, is_durable, is_shared, journal, unstored, last_seen }
     }
 
     /// The zone as a secondary with this serial holds it, if that is known.
@@ -78,7 +81,7 @@ impl Versions {
     pub async fn follow_changes(&self) {
         let feed = &self.service.feed;
         feed.server_ready().await;
-        let (changes, mut last_seen) = (feed.record_changes(), HashMap::new());
+        let changes = feed.record_changes();
         loop {
             let Ok(apexes) = timeout(IDLE_ROUND, changes.next()).await else {
                 feed.change(|_| {});
@@ -87,11 +90,12 @@ impl Versions {
             let mut has_stored = false;
             for apex in apexes {
                 let Some((zone, served)) = self.served(&apex).await else {
-                    last_seen.remove(&apex);
+                    self.note_seen(&apex, None);
                     self.journal().iter_mut().for_each(|journal| journal.forget(&apex));
                     continue;
                 };
-                let before = last_seen.get(&apex).copied().or(self.before_start(&zone, served));
+                let seen = self.note_seen(&apex, Some(served));
+                let before = seen.or(self.before_start(&zone, served));
                 if self.stored(&apex) == Some(served) {
                     self.remember(&zone);
                 } else if self.must_store(&zone, served, before) {
@@ -105,13 +109,12 @@ impl Versions {
                     match stored {
                         Some(Ok(_)) => {}
                         Some(Err(StorageError::Failed(_))) => {
+                            self.note_seen(&apex, seen);
                             changes.add([&apex]);
-                            continue;
                         }
                         _ => _ = self.step_unstored(&zone, before),
                     }
                 }
-                last_seen.insert(apex, served);
             }
             if has_stored {
                 sleep(ROUND_GAP).await;
@@ -178,6 +181,7 @@ impl Versions {
             })
         };
         let zone = self.service.storage.change(Scope::Zone(apex.clone()), transaction).await?;
+        self.note_seen(apex, zone.as_ref().and_then(|zone| zone.version()));
         Ok(zone.inspect(|zone| self.remember(zone)))
     }
 
@@ -191,8 +195,18 @@ impl Versions {
         let is_durable = self.is_durable && self.stored(apex).is_some_and(Version::is_reserved);
         let next = next_version(zone, last.or(stored), before, is_durable)?;
         unstored.insert(apex.clone(), next);
+        self.note_seen(apex, Some(next));
         self.service.feed.change(|batch| batch.raise_serial(apex, next.serial));
         Some(Arc::new(zone.with_serial(next.serial)))
+    }
+
+    /// Returns what was noted before.
+    fn note_seen(&self, apex: &Name, version: Option<Version>) -> Option<Version> {
+        let mut last_seen = self.last_seen.lock().expect("not poisoned");
+        match version {
+            Some(version) => last_seen.insert(apex.clone(), version),
+            None => last_seen.remove(apex),
+        }
     }
 
     fn remember(&self, zone: &Arc<Zone>) {

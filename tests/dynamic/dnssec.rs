@@ -143,12 +143,10 @@ fn every_kind_of_answer_validates() {
     Api(server.http).patch("nip.io", &[replace("*.g.10.0.0.8.nip.io.", "A", &["10.0.0.9"])]);
     let zones = ["lab.test", "file.test", "nip.io", "10.in-addr.arpa"];
     let unbound = Unbound::trusting(server.dns, &zones);
-    // First, since unbound does not ask once it has the DNAME.
-    let below_dname = unbound.resolve("x.old.file.test", "CNAME");
-    assert!(
-        below_dname.ends_with(" x.wild.file.test.") && !below_dname.starts_with("insecure"),
-        "{below_dname}"
-    );
+    // unbound needs this signature. When it minimises names, it makes the CNAME itself, and 1.17 then fails.
+    let below_dname = ask(server.dns, &signed_question("x.old.file.test", "CNAME")).unwrap();
+    let types = Vec::from_iter(below_dname.answers.iter().map(|it| u16::from(it.record_type())));
+    assert_eq!(types, [39, 46, 5, 46]);
     check_records(&server, &unbound);
     let longest = format!("{0}.{0}.{0}.{1}.lab.test A NXDOMAIN", "x".repeat(63), "y".repeat(52));
     unbound.expect(&[

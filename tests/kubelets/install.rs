@@ -126,8 +126,9 @@ fn names_work_everywhere() {
     assert_contains(&lab.sh("resolvectl default-route zonelet"), ": no");
 
     lab.sh("kubectl label node node2 ingress-ready-; kubectl delete service traefik; kubectl expose pod traefik --port 80");
-    lab.resolves(Laptop, "shop.lab.test", "172.18.0.2 172.18.0.3");
     lab.resolves(Node(1), "shop.lab.test", &lab.service_address("default", "traefik"));
+    // Without the label too, only this node takes connections.
+    lab.resolves(Laptop, "shop.lab.test", "172.18.0.3");
 }
 
 #[test]
