@@ -12,6 +12,7 @@ is() { [ "$(getent ahostsv4 "$1." | cut -d' ' -f1 | sort -u)" = "$2" ]; }
 join() {
   nmcli connection add con-name "$1" ifname "$1" save no ipv4.method manual ipv6.method disabled \
     ipv4.addresses "$2/24" ipv4.dns "$2" type $3
+  soon sh -c "ip address show dev $1 | grep $2"
   dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --bind-dynamic --listen-address="$2" \
     --local-ttl=3600 --pid-file= $4
 }
