@@ -235,10 +235,7 @@ impl Shared {
             let is_plain =
                 !links.contains(&path) && path.symlink_metadata().is_ok_and(|it| it.is_file());
             heard.has_moved |= is_folder || !is_plain;
-            if let EventKind::Create(_)
-            | EventKind::Modify(ModifyKind::Data(_))
-            | EventKind::Access(AccessKind::Close(AccessMode::Write)) = event.kind
-            {
+            if let EventKind::Create(_) | EventKind::Modify(ModifyKind::Data(_)) = event.kind {
                 heard.recent_writes.insert(path.clone(), Instant::now());
             }
             match event.kind {

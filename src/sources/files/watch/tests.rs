@@ -87,3 +87,20 @@ async fn it_knows_a_file_is_being_written_even_through_a_link() {
     expect_change(&mut watcher).await;
     assert!(!watcher.is_being_written(&link));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_that_is_closed_after_its_rename_is_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let (partial, path) = (folder.path().join("partial"), folder.path().join("file"));
+    let mut watcher = watching(&path).await;
+    let mut file = fs::File::create(&partial).unwrap();
+    file.write_all(b"a").unwrap();
+    fs::rename(partial, &path).unwrap();
+    drop(file);
+    expect_change(&mut watcher).await;
+    assert!(!watcher.may_be_written_in_place(&path));
+    fs::write(&path, "b").unwrap();
+    expect_change(&mut watcher).await;
+    assert!(watcher.may_be_written_in_place(&path));
+}
