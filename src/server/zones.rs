@@ -91,8 +91,11 @@ impl Zone {
                 ));
             }
             let reverse = Reverse { network, target: synthesis.clone() };
+            // The zone's other addresses are somebody else's, unless the user has named the zone.
+            let implied =
+                ZoneSettings { fall_through: !reverse.fills_zones(), ..Default::default() };
             for apex in reverse.zones() {
-                zones.entry(apex).or_default().reverse.push(reverse.clone());
+                zones.entry(apex).or_insert_with(|| implied.clone()).reverse.push(reverse.clone());
             }
         }
         let zone = zones.entry(apex).or_default();

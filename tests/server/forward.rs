@@ -83,6 +83,19 @@ fn only_listed_networks_may_use_it() {
 }
 
 #[test]
+fn a_reverse_network_hides_none_of_its_neighbours() {
+    let records = ["70.113.0", "7.113.0"]
+        .map(|it| format!("--record={it}.203.in-addr.arpa PTR real.example"));
+    let upstream = Zonelet::serve(records);
+    let files = Files::new();
+    let lines = "[[zone]]\nname = 'nip.io'\nreverse = ['203.0.113.64/26']";
+    let flags = ["--config", &files.write("z.toml", lines), "--forward", &upstream.dns.to_string()];
+    let server = Zonelet::serve(flags);
+    assert_eq!(resolve(server.dns, "70.113.0.203.in-addr.arpa", "PTR"), "203-0-113-70.nip.io.");
+    assert_eq!(resolve(server.dns, "7.113.0.203.in-addr.arpa", "PTR"), "real.example.");
+}
+
+#[test]
 fn a_zone_that_falls_through_hides_only_its_own_hosts() {
     let (files, ours) = (Files::new(), Files::new());
     let upstream = upstream(&files);

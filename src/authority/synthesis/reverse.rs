@@ -34,8 +34,8 @@ impl Reverse {
     /// and never hides its neighbours; a network smaller than the smallest zone takes that zone.
     pub fn zones(&self) -> Vec<Name> {
         let (step, _) = step_and_root(self.network);
-        let longest = self.network.max_prefix_len() - step;
-        let prefix = self.network.prefix_len().next_multiple_of(step).min(longest);
+        let prefix =
+            self.network.prefix_len().next_multiple_of(step).min(self.longest_zone_prefix());
         let starts: Vec<IpAddr> = match self.network.trunc().subnets(prefix) {
             Ok(subnets) => subnets.map(|subnet| subnet.network()).collect(),
             Err(_) => vec![self.network.network()],
@@ -45,6 +45,15 @@ impl Reverse {
             name::lineage(name::reverse_name(start).wire()).nth(dropped).map(Name::from_wire)
         };
         starts.into_iter().filter_map(zone_of).collect()
+    }
+
+    /// Whether those zones hold no address of another network.
+    pub fn fills_zones(&self) -> bool {
+        self.network.prefix_len() <= self.longest_zone_prefix()
+    }
+
+    fn longest_zone_prefix(&self) -> u8 {
+        self.network.max_prefix_len() - step_and_root(self.network).0
     }
 
     /// What `name` stands for, if it has to do with the network.
