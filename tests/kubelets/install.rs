@@ -137,6 +137,9 @@ fn a_second_run_changes_nothing() {
     let lab = &Lab::start(1);
     lab.use_resolved();
     lab.install("--set drainSeconds=1");
+    // The pods that the first run has replaced take some seconds to end.
+    let ending = "kubectl get pods -A -o jsonpath={..deletionTimestamp}";
+    lab.wait_for(Laptop, ending, "");
     let running =
         "kubectl -n zonelet get secrets -o name; kubectl get pods -A -o name | grep -v lookup
         systemctl show -p MainPID zonelet-route; systemctl --user show -p MainPID zonelet";

@@ -7,8 +7,6 @@ mod bad_upstreams;
 mod cache;
 mod command_line;
 mod config;
-#[cfg(target_os = "linux")]
-mod dnsmasq;
 mod double;
 #[cfg(feature = "tls")]
 mod encrypted;

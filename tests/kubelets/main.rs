@@ -1,6 +1,7 @@
 //! `zonelet install` and the chart, on real kubelets and a laptop with a real systemd.
 //!
-//! Each test has a cluster of its own, so none depends on another, or cleans up.
+//! Each test has a cluster of its own, so none depends on another, or cleans up. The clusters would
+//! starve any other test, so this is a test program of its own.
 #![cfg(all(feature = "cli", feature = "kubernetes", target_os = "linux"))]
 
 mod chart;
@@ -15,3 +16,5 @@ mod load;
 mod load_balancer;
 mod nodes;
 mod other_setups;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,8 +1,8 @@
 //! Follows the guide "Replacing dnsmasq" on a stock Debian: offline, on a network, and on a VPN.
 
+use std::fs;
 use std::process::Command;
 
-use super::Files;
 use crate::support::*;
 
 /// dnsmasq plays each network's server. The VPN's alone knows `corp`.
@@ -42,20 +42,21 @@ soon is git.corp 192.0.2.66
 #[test]
 #[ignore = "needs qemu"]
 fn the_guide_works_offline_on_a_network_and_on_a_vpn() {
-    let guide = std::fs::read_to_string(repository("docs/dnsmasq.md")).unwrap();
+    let guide = fs::read_to_string(repository("docs/dnsmasq.md")).unwrap();
     let blocks = guide.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap().1);
     let [config, switch, go_back] = Vec::from_iter(blocks).try_into().unwrap();
-    let files = Files::new();
-    std::fs::copy(given("ZONELET_TEST_DEB"), files.path("zonelet.deb")).unwrap();
-    files.write("zonelet.toml", config);
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
+    fs::copy(given("ZONELET_TEST_DEB"), folder.path().join("zonelet.deb")).unwrap();
+    write("zonelet.toml", config.into());
     // Debian's installer would have written the hosts file.
     let install = "echo 127.0.0.1 localhost >/etc/hosts; dpkg --install zonelet.deb; cp zonelet.toml /etc/zonelet";
-    files.write("first", format!("{FUNCTIONS}{install}\n{switch}soon is app.test 127.0.0.1\n"));
+    write("first", format!("{FUNCTIONS}{install}\n{switch}soon is app.test 127.0.0.1\n"));
     let is_back =
         "grep 127.0.0.53 /etc/resolv.conf; soon sh -c 'resolvectl dns | grep 198.51.100.1'";
     let end = "echo the guide is followed";
-    files.write("second", format!("{FUNCTIONS}{AFTER_A_REBOOT}{go_back}{is_back}\n{end}\n"));
+    write("second", format!("{FUNCTIONS}{AFTER_A_REBOOT}{go_back}{is_back}\n{end}\n"));
     let mut laptop = Command::new(repository("scripts/stock-laptop"));
-    let output = succeed(laptop.arg(files.path("")).args(["first", "second"]));
+    let output = succeed(laptop.arg(folder.path()).args(["first", "second"]));
     assert_contains(&output, "\nthe guide is followed");
 }

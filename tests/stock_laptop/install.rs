@@ -1,7 +1,6 @@
 //! The Debian package and the host's half of `install`, on a stock Debian and across a reboot.
 //!
 //! A boot is slow, so all scenarios run in one machine, and each test reads its own part of the output.
-#![cfg(all(feature = "cli", feature = "kubernetes", target_os = "linux"))]
 
 use std::fs;
 use std::process::Command;
