@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use super::mmsg::{BATCH, Batch};
-use super::servers::{Kind, Server};
+use super::servers::Server;
 use super::workload::Workload;
 
 const SLICE: Duration = Duration::from_millis(100);
@@ -72,8 +72,7 @@ impl Generator {
 
     fn receive(&mut self, server: &Server) -> usize {
         let count = self.incoming.receive(&self.socket, false);
-        let expected =
-            if server.kind == Kind::Reflector { (0, 0) } else { self.workload.expected() };
+        let expected = self.workload.expected(server.kind);
         for reply in &self.incoming.packets[..count] {
             assert_eq!((reply[3] & 0x0f, reply[7]), expected, "{:?} answered wrongly", server.kind);
         }

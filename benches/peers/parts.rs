@@ -242,7 +242,8 @@ fn memory() {
 
 fn signing() {
     let kinds = [&Kind::Zonelet, &Kind::Knot, &Kind::PowerDns].map(Kind::Signing);
-    let workloads = [Workload::Popular, Workload::Signed, Workload::NewlySigned];
+    let workloads =
+        [Workload::Popular, Workload::Signed, Workload::NewlySigned, Workload::SignedMissing];
     let servers = start_pinned(&kinds);
     // Each pair of workload and server takes its turn, so all ratios are to zonelet without DO.
     let generators =

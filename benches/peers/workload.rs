@@ -4,6 +4,8 @@ use zonelet::internals::name::Name;
 use zonelet::internals::record_type::RecordType;
 use zonelet::internals::wire::{flag, query_packet, set_dnssec_ok};
 
+use super::servers::Kind;
+
 pub const STORED_NAMES: u32 = 100_000;
 pub const ZONE_HEAD: &str =
     "$TTL 60\n@ SOA ns hostmaster 1 3600 600 86400 60\n@ NS ns\nns A 127.0.0.1\n";
@@ -28,6 +30,8 @@ pub enum Workload {
     Signed,
     /// Spelled names with the DO bit, so that each needs a new signature.
     NewlySigned,
+    /// Missing names with the DO bit.
+    SignedMissing,
 }
 
 pub fn address(number: u32) -> std::net::Ipv4Addr {
@@ -76,16 +80,22 @@ impl Workload {
             Self::Popular => "without DO",
             Self::Signed => "signed, repeated",
             Self::NewlySigned => "signed, fresh",
+            Self::SignedMissing => "signed, missing",
         }
     }
 
     fn is_signed(self) -> bool {
-        matches!(self, Self::Signed | Self::NewlySigned)
+        matches!(self, Self::Signed | Self::NewlySigned | Self::SignedMissing)
     }
 
     /// The response code and the number of answers.
-    pub fn expected(self) -> (u8, u8) {
-        if self == Self::Missing { (3, 0) } else { (0, 1 + u8::from(self.is_signed())) }
+    pub fn expected(self, server: Kind) -> (u8, u8) {
+        match (self, server) {
+            // Knot's on-line signing says that every name exists.
+            (_, Kind::Reflector) | (Self::SignedMissing, Kind::Signing(Kind::Knot)) => (0, 0),
+            (Self::Missing | Self::SignedMissing, _) => (3, 0),
+            _ => (0, 1 + u8::from(self.is_signed())),
+        }
     }
 
     pub fn queries(self) -> Vec<Vec<u8>> {
@@ -95,7 +105,7 @@ impl Workload {
             let mut packet = query(&match self {
                 Self::Stored => format!("host{}.bench.test", random.u32(..STORED_NAMES)),
                 Self::Wildcard => format!("{label}.wild.bench.test"),
-                Self::Missing => format!("no-{label}.bench.test"),
+                Self::Missing | Self::SignedMissing => format!("no-{label}.bench.test"),
                 Self::Cached => format!("host{}.long.bench.test", random.u32(..200)),
                 Self::Uncached => format!("{label}.brief.bench.test"),
                 Self::Filling => format!("{label}.long.bench.test"),
