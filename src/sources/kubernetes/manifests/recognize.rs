@@ -31,7 +31,8 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
         return Ok(None);
     }
     let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-    let nearest = Kind::all().min_by_key(|kind| {
+    let near = Kind::all().filter(|kind| typos(named, kind.names().kind) <= 2);
+    let nearest = near.min_by_key(|kind| {
         let names = kind.names();
         (typos(named, names.kind), typos(group, names.group).min(3))
     });
@@ -53,8 +54,11 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
 }
 
 fn typos(text: &str, known: &str) -> usize {
-    match text.len() > known.len() + 3 {
-        true => usize::MAX,
-        false => strsim::osa_distance(&text.to_lowercase(), &known.to_lowercase()),
+    if text == known {
+        0
+    } else if text.len().abs_diff(known.len()) > 3 {
+        usize::MAX
+    } else {
+        strsim::osa_distance(&text.to_lowercase(), &known.to_lowercase())
     }
 }
