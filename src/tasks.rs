@@ -4,6 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -35,6 +36,11 @@ impl Tasks {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<Option<T>> {
+        self.spawn_boxed(task.boxed())
+    }
+
+    /// tokio's code for a task is large, and would be repeated for each type of future.
+    fn spawn_boxed<T: Send + 'static>(&self, task: BoxFuture<'static, T>) -> JoinHandle<Option<T>> {
         let group = self.clone();
         self.tracker.spawn(async move { group.run(task).await })
     }
@@ -55,6 +61,7 @@ impl Tasks {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
+        let work: Box<dyn FnOnce() -> T + Send> = Box::new(work);
         match self.tracker.spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
             Ok(value) => value,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -15,7 +15,7 @@ use super::model::Written;
 use super::own_file::OwnFile;
 use super::published::Published;
 use super::tables::{self, Fallible};
-use super::{StorageError, Transaction, change_locally};
+use super::{Change, StorageError, change_locally};
 use crate::feed::Feed;
 use crate::setting::Setting;
 use crate::text::problem::Problem;
@@ -96,11 +96,7 @@ impl Disk {
         Ok(())
     }
 
-    /// The outer error is the storage's, the inner one the edit's.
-    pub fn change<T, E>(
-        &mut self,
-        edit: &impl Transaction<T, E>,
-    ) -> Result<Result<T, E>, StorageError> {
+    pub fn change(&mut self, edit: &Change) -> Result<(), StorageError> {
         let path = self.folder.join(FILE);
         let Some(held) = &mut self.held else {
             // Only what has to be saved takes the folder.

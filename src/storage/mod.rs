@@ -88,6 +88,9 @@ impl From<Invalid> for StorageError {
 pub trait Transaction<T, E>: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static {}
 impl<T, E, F: Fn(&mut Written) -> Result<T, E> + Send + Sync + 'static> Transaction<T, E> for F {}
 
+/// A [`Transaction`] as a backend sees it. It returns whether the copy is to be kept.
+type Change = dyn Fn(&mut Written) -> bool + Send + Sync;
+
 /// Where written records are kept.
 pub enum Place {
     Memory(Arc<Local>),
@@ -260,15 +263,24 @@ impl Storage {
     }
 
     /// Applies `edit`, all or nothing. On success the change is durable and is being served.
-    ///
-    /// The work is a task of its own: a client that hangs up must not leave a change saved but
-    /// not served.
-    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
     pub async fn change<T, E>(&self, scope: Scope, edit: impl Transaction<T, E>) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<StorageError> + Send + 'static,
     {
+        let result = Arc::new(std::sync::Mutex::new(None));
+        let slot = result.clone();
+        let change = move |state: &mut Written| {
+            slot.lock().expect("not poisoned").insert(edit(state)).is_ok()
+        };
+        self.apply(scope, Box::new(change)).await?;
+        result.lock().expect("not poisoned").take().expect("the edit has run")
+    }
+
+    /// The work is a task of its own: a client that hangs up must not leave a change saved but
+    /// not served.
+    #[cfg_attr(not(feature = "kubernetes"), allow(unused_variables))]
+    async fn apply(&self, scope: Scope, edit: Box<Change>) -> Result<(), StorageError> {
         let done = match &self.backend {
             Backend::Local(disk) => {
                 let (mut disk, published) =
@@ -287,7 +299,7 @@ impl Storage {
                 work.await.ok().flatten().unwrap_or_else(cut_off)
             }
         };
-        done.inspect_err(|error| self.note(error))?
+        done.inspect_err(|error| self.note(error))
     }
 
     fn note(&self, error: &StorageError) {
@@ -324,20 +336,18 @@ fn check_limits(old: &Written, new: &Written) -> Result<(), StorageError> {
     Err(StorageError::Refused(format!("at most {limit} {what} can be stored; delete one first")))
 }
 
-/// Edits a copy of the state, and serves it once `save` has kept it. The outer error is the
-/// storage's, the inner one the edit's.
-fn change_locally<T, E>(
+/// Edits a copy of the state, and serves it once `save` has kept it.
+fn change_locally(
     published: &Published,
-    edit: &impl Transaction<T, E>,
+    edit: &Change,
     save: impl FnOnce(&Written, &Written) -> Result<(), StorageError>,
-) -> Result<Result<T, E>, StorageError> {
+) -> Result<(), StorageError> {
     let old = published.state();
     let mut new = Written::clone(&old);
-    let result = edit(&mut new);
-    if result.is_ok() && *old != new {
+    if edit(&mut new) && *old != new {
         check_limits(&old, &new)?;
         save(&old, &new)?;
         published.replace(new);
     }
-    Ok(result)
+    Ok(())
 }

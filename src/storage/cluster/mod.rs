@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 
 use super::layers::Stack;
 use super::published::Published;
-use super::{Scope, StorageError, Transaction, check_limits, format};
+use super::{Change, Scope, StorageError, check_limits, format};
 use crate::backoff;
 use crate::cluster::api::{FORBIDDEN, Failure};
 use crate::cluster::connection::Connection;
@@ -220,13 +220,12 @@ impl Objects {
         .await
     }
 
-    /// Edits the newest version, and starts over if another replica writes first. The outer error
-    /// is the storage's, the inner one the edit's.
-    pub async fn change<T, E>(
+    /// Edits the newest version, and starts over if another replica writes first.
+    pub async fn change(
         self: &Arc<Self>,
         scope: &Scope,
-        edit: &impl Transaction<T, E>,
-    ) -> Result<Result<T, E>, StorageError> {
+        edit: &Change,
+    ) -> Result<(), StorageError> {
         if !self.connection.may_write {
             return Err(StorageError::Refused(format!(
                 "records are kept in the cluster, to which this zonelet does not write; \
@@ -257,15 +256,14 @@ impl Objects {
                 }
                 let old = self.published.state();
                 let mut new = Written::clone(&old);
-                let result = edit(&mut new);
-                if result.is_err() || *old == new {
-                    return Ok(result);
+                if !edit(&mut new) || *old == new {
+                    return Ok(());
                 }
                 check_limits(&old, &new)?;
                 if self.swap(&mut known, scope, &new, &mut attempt).await? {
                     attempt.turn = None;
                     self.published.replace(new);
-                    return Ok(result);
+                    return Ok(());
                 }
                 drop(known);
                 losses += 1;
