@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -48,6 +49,44 @@ fn a_cluster_that_cannot_or_must_not_be_changed_is_left_alone() {
         let calls = fs::read_to_string(home.path().join("calls")).unwrap();
         assert_eq!(calls, "image load --profile work\nimage ls --profile work\n");
     }
+}
+
+#[test]
+fn an_image_of_an_earlier_version_is_not_kept() {
+    let (cluster, home) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let in_home = |mut command: Command, arguments: &str| {
+        command.env("HOME", home.path()).env("KUBECONFIG", cluster.kubeconfig());
+        command.env("PATH", program("helm").parent().unwrap()).current_dir(&home);
+        run(command.args(arguments.split_whitespace()))
+    };
+    let helm = |arguments: &str| {
+        let ran = in_home(Command::new(program("helm")), arguments);
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+    };
+    let install_earlier = |tag: &str| {
+        helm(&format!(
+            "upgrade --install zonelet zonelet-0.2.0.tgz --namespace=zonelet --create-namespace \
+             --set=zones={{lab.test}},image.repository=mirror.test/zonelet,image.tag={tag}"
+        ))
+    };
+    let plan = |flag| in_home(zonelet(), &format!("install --only=cluster --dry-run {flag}"));
+    let metadata = json!({"name": "coredns", "namespace": "kube-system"});
+    let data = json!({"Corefile": ".:53 {\n}\n"});
+    cluster.apply(
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+    );
+    std::os::unix::fs::symlink(repository("deploy/chart"), home.path().join("chart")).unwrap();
+    helm("package chart/ --version=0.2.0 --app-version=0.2.0");
+
+    install_earlier("0.2.0");
+    let followed = concat!(r#""mirror.test/zonelet","tag":""#, env!("CARGO_PKG_VERSION"));
+    assert_contains(&plan("").stdout, followed);
+    let removal = in_home(zonelet(), "uninstall --yes --only=cluster --zone=lab.test");
+    assert_contains(&removal.stderr, "the cluster runs zonelet 0.2.0; first bring it to");
+
+    install_earlier("dev");
+    assert_contains(&plan("").stderr, "mirror.test/zonelet:dev was named for zonelet 0.2.0");
+    assert_contains(&plan("--image=mirror.test/zonelet:dev").stdout, r#""tag":"dev""#);
 }
 
 #[test]

@@ -48,6 +48,8 @@ use zonelet::support::{Problem, Setting};
 
 use crate::config::Flags;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// An authoritative DNS server for labs and development clusters
 #[derive(Parser)]
 #[command(name = "zonelet", version, max_term_width = 100)]

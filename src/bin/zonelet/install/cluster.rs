@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 use zonelet::support::{Name, default_zones};
 
@@ -12,6 +12,7 @@ use super::nodes::{self, NodeState, Routing};
 use super::removal::{self, CREATED_BY, NAMESPACE};
 use super::steps::{Progress, Steps};
 use super::{InstallArgs, NAME, cluster_dns, image, key, own, proof, rollout, values};
+use crate::VERSION;
 use crate::api::{Api, each, text};
 
 const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
@@ -44,7 +45,7 @@ pub fn install(
 
     let had_key = key::exists();
     let work = |steps: &mut Steps| {
-        image::provide(steps, api, named_image.as_deref(), &mut values["image"])?;
+        image::provide(steps, api, &release, named_image.as_deref(), &mut values["image"])?;
         create_namespace(steps, api)?;
         if values["api"]["secretName"] == key::SECRET {
             key::share(steps, api)?;
@@ -91,6 +92,11 @@ pub fn zones(api: &Api) -> anyhow::Result<Vec<Name>> {
 
 pub fn remove_zones(steps: &mut Steps, api: &Api, zones: &[Name]) -> anyhow::Result<()> {
     let release = Release::read(api)?;
+    if let Some(other) = release.other_version() {
+        bail!(
+            "the cluster runs zonelet {other}; first bring it to {VERSION} with `zonelet install`"
+        );
+    }
     let values = without_zones(release.values(), zones);
     let work = |steps: &mut Steps| {
         release.upgrade(steps, api, &values)?;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::NAME;
 use super::steps::Steps;
+use crate::VERSION;
 use crate::api::{Api, each, text};
 use crate::program::output_of;
 
@@ -16,8 +17,7 @@ static CHART: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/deploy/chart");
 /// What Helm has on record.
 pub struct Release {
     latest: Value,
-    /// The number of the last revision that Helm has completed.
-    deployed: Option<u64>,
+    history: Value,
 }
 
 impl Release {
@@ -26,17 +26,27 @@ impl Release {
             Err(error) if error.to_string().ends_with("release: not found") => Value::Null,
             status => serde_json::from_str(&status?)?,
         };
-        let deployed = match text(&latest["info"]["status"]) {
-            "" | "uninstalling" => None,
-            "deployed" => latest["version"].as_u64(),
-            _ => {
-                let history = helm(api, &["history", NAME, "--output=json"], "")?.parse()?;
-                let has_run =
-                    |it: &&Value| ["deployed", "superseded"].contains(&text(&it["status"]));
-                each(&history).filter(has_run).filter_map(|it| it["revision"].as_u64()).max()
-            }
+        let history = match text(&latest["info"]["status"]) {
+            "" | "uninstalling" => Value::Null,
+            _ => helm(api, &["history", NAME, "--output=json"], "")?.parse()?,
         };
-        Ok(Self { latest, deployed })
+        Ok(Self { latest, history })
+    }
+
+    /// The last revision that Helm has completed.
+    fn deployed(&self) -> Option<&Value> {
+        let has_run = |it: &&Value| ["deployed", "superseded"].contains(&text(&it["status"]));
+        each(&self.history).filter(has_run).max_by_key(|it| it["revision"].as_u64())
+    }
+
+    /// The version of the zonelet that has deployed it, unless that is this one.
+    pub fn other_version(&self) -> Option<&str> {
+        self.deployed().map(|it| text(&it["app_version"])).filter(|it| *it != VERSION)
+    }
+
+    /// Whether a zonelet of this version has made any of its revisions.
+    pub fn has_had_version(&self, version: &str) -> bool {
+        each(&self.history).any(|it| it["app_version"] == version)
     }
 
     pub fn exists(&self) -> bool {
@@ -44,7 +54,7 @@ impl Release {
     }
 
     pub fn has_worked(&self) -> bool {
-        self.deployed.is_some()
+        self.deployed().is_some()
     }
 
     /// Helm refuses to upgrade a release that it was killed in the middle of.
@@ -87,7 +97,8 @@ impl Release {
 
     /// Goes back to the last revision that was complete when this was read, or to none.
     pub fn roll_back(&self, steps: &mut Steps, api: &Api) -> anyhow::Result<()> {
-        let Some(revision) = self.deployed else { return self.uninstall(steps, api) };
+        let Some(deployed) = self.deployed() else { return self.uninstall(steps, api) };
+        let revision = &deployed["revision"];
         steps.change(
             &format!("roll the Helm release {NAME} back to revision {revision}"),
             "",

@@ -9,14 +9,15 @@ use anyhow::{anyhow, bail, ensure};
 use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 
+use super::helm::Release;
 use super::steps::Steps;
 use super::{NAME, own, rollout};
+use crate::VERSION;
 use crate::api::{Api, text};
 use crate::program::{as_typed, output_of};
 
 /// The repository to which a release's build pushes its image. The tag is the version.
 const PUBLISHED: Option<&str> = option_env!("ZONELET_IMAGE_REPOSITORY");
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Starts the tag of an image that was made here.
 const LOCAL: &str = "local-";
 
@@ -24,6 +25,7 @@ const LOCAL: &str = "local-";
 pub fn provide(
     steps: &mut Steps,
     api: &Api,
+    release: &Release,
     named: Option<&str>,
     image: &mut Value,
 ) -> anyhow::Result<()> {
@@ -40,7 +42,7 @@ pub fn provide(
         && !text(&image["tag"]).starts_with(LOCAL);
     let (repository, tag) = match (named, PUBLISHED) {
         (Some(named), _) => split(named),
-        (None, _) if is_users_choice => return Ok(()),
+        (None, _) if is_users_choice => return follow_version(release, image),
         (None, Some(repository)) => (repository, VERSION.into()),
         (None, None) => (NAME, build_and_load(steps, api, text(&image["tag"]))?),
     };
@@ -52,6 +54,20 @@ pub fn provide(
     }
     (image["repository"], image["tag"]) = (repository.into(), tag.into());
     Ok(())
+}
+
+/// This binary's chart cannot run an image that was named for another version.
+fn follow_version(release: &Release, image: &mut Value) -> anyhow::Result<()> {
+    if release.has_had_version(text(&image["tag"])) {
+        image["tag"] = VERSION.into();
+    }
+    match release.other_version() {
+        Some(other) if !["", VERSION].contains(&text(&image["tag"])) => bail!(
+            "the image {} was named for zonelet {other}; name one that holds {VERSION} with --image",
+            reference(image)
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// The chart's `image` as one reference.
