@@ -1,8 +1,9 @@
 //! `explain`, `wait` and `doctor`.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Files;
 use crate::support::*;
@@ -265,6 +266,20 @@ fn doctor_without_a_server_checks_the_ports() {
         &succeed(zonelet().args(["doctor", "--listen", &free[1], "--http", &free[0]])),
         "is free",
     );
+}
+
+#[test]
+fn doctor_knows_a_zonelet_of_another_version() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let http = format!("--http={}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let stream = listener.accept().unwrap().0;
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(&stream, "HTTP/1.0 200 OK\r\n\r\n{}", json!({"version": "0.2.0"})).unwrap();
+    });
+    let ran = run(zonelet().args(["doctor", &http]));
+    assert_eq!(ran.code, Some(1));
+    assert_contains(&ran.stderr, "runs zonelet 0.2.0, whose status this zonelet");
 }
 
 #[test]

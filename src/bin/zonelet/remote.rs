@@ -12,6 +12,8 @@ use ureq::{Body, RequestBuilder};
 use zonelet::report::Explanation;
 use zonelet::support::{Name, Printable, RecordType, reachable};
 
+use super::VERSION;
+
 /// A write may wait for a cluster's API server.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_RESPONSE: u64 = 256 << 20;
@@ -19,6 +21,16 @@ const MAX_RESPONSE: u64 = 256 << 20;
 #[derive(Debug, thiserror::Error)]
 #[error("no zonelet answers at {0}; start `zonelet serve`, or name its address with --http")]
 pub struct Unanswered(pub String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{server} runs zonelet {version}, whose status this zonelet {VERSION} cannot read; \
+     bring it to the same version, with `zonelet install` or a restart"
+)]
+pub struct OtherVersion {
+    server: String,
+    version: String,
+}
 
 pub(super) struct Remote {
     pub address: SocketAddr,
@@ -74,8 +86,17 @@ impl Remote {
         &self,
         response: Result<Response<Body>, ureq::Error>,
     ) -> anyhow::Result<T> {
-        let body = self.checked(response)?.into_with_config().limit(MAX_RESPONSE).read_json();
-        body.with_context(|| format!("what answers at {} is not zonelet", self.server))
+        let body = self.checked(response)?.into_with_config().limit(MAX_RESPONSE).read_to_vec();
+        let body = body.with_context(|| Unanswered(self.server.clone()))?;
+        serde_json::from_slice(&body).or_else(|why| {
+            let (server, any) = (self.server.clone(), serde_json::from_slice::<Value>(&body));
+            match any.unwrap_or_default()["version"].as_str() {
+                Some(version) if version != VERSION => {
+                    bail!(OtherVersion { server, version: Printable(version).to_string() })
+                }
+                _ => Err(why).context(format!("what answers at {server} is not zonelet")),
+            }
+        })
     }
 
     pub fn patch(&self, path: &str, body: &Value) -> anyhow::Result<()> {

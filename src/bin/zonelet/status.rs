@@ -87,7 +87,11 @@ fn report(installs: &Installs, install: &Install) -> Report {
 }
 
 fn print(report: &Report) {
-    let verdict = if report.works { "works" } else { "DOES NOT WORK" };
+    let verdict = match report.works {
+        true => "works",
+        false if report.findings.iter().all(|it| it.check == "version") => "cannot be checked",
+        false => "DOES NOT WORK",
+    };
     let server = report
         .dns
         .zip(report.http)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::Serialize;
+use zonelet::report::Status;
 use zonelet::support::Name;
 
 use super::finding::Finding;
@@ -13,7 +14,7 @@ use crate::install::nodes::{self, NodeState, Routing};
 use crate::install::{cluster_dns, host, is_deleted};
 use crate::installs::{Cluster, HostServer, Install, Installs, NAME};
 use crate::release::Release;
-use crate::remote::Remote;
+use crate::remote::{OtherVersion, Remote};
 use crate::route::zones::{current_routes, served_zones, server_for};
 use crate::route::{self, Resolver};
 
@@ -94,7 +95,16 @@ impl Survey {
                 .for_each(|it| (it.pods, it.nodes) = (Some(Reach::Broken), Some(Reach::Broken)));
             return Ok(());
         };
-        let zones = served_zones(release.forward(&release.replicas[0], false)?).unwrap_or_default();
+        let replica = &release.replicas[0];
+        let remote = Remote::new(release.forward(replica, false)?).known_as(replica.to_string());
+        let zones = served_zones(remote.address).unwrap_or_default();
+        if zones.is_empty()
+            && let Err(why) = remote.get::<Status>("/admin/status", &[])
+            && why.is::<OtherVersion>()
+        {
+            self.findings.push(Finding::problem("version", why.to_string(), again));
+            return Ok(());
+        }
         let api = &release.api;
         if nodes::is_on(api, nodes::OF_PODS)? {
             self.pods_in_front(&nodes::states(api, nodes::OF_PODS)?, &zones, &pods);

@@ -25,7 +25,7 @@ use self::server::Running;
 use super::config::Config;
 use super::config::{Address, DEFAULT_DNS, Flags};
 use super::installs::{Install, Installs};
-use super::remote::Remote;
+use super::remote::{OtherVersion, Remote};
 use super::say;
 
 #[derive(clap::Args)]
@@ -94,6 +94,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .filter(|_| !args.skips_this_machine());
     let (local, unreached) = match http.map(|http| Running::ask(Remote::new(http))).transpose() {
         Ok(local) => (local, None),
+        // All other checks would take it for a stranger on zonelet's ports.
+        Err(why) if why.is::<OtherVersion>() && args.snippet.is_none() => return Err(why),
         Err(why) => (None, Some(why)),
     };
     #[cfg(feature = "kubernetes")]
