@@ -73,21 +73,20 @@ pub fn release_with(api: &Api, asked: &[Name], served: &[Name]) -> anyhow::Resul
     if api.get(NAMESPACE)?.is_null() {
         return Ok(None);
     }
-    let release = Release::read(api)?;
-    for zone in asked.iter().filter(|_| release.exists()) {
+    let Some(values) = helm::installed_values(api)? else { return Ok(None) };
+    for zone in asked {
         ensure!(
-            zones_in(&release.values()).contains(zone) || served.contains(zone),
+            zones_in(&values).contains(zone) || served.contains(zone),
             "this host serves the zones of the cluster's zonelet, which lacks {}; leave out --only",
             zone.host()
         );
     }
-    Ok(release.exists().then(|| helm::name_of(&release.values()).into()))
+    Ok(Some(helm::name_of(&values).into()))
 }
 
 /// Those that the release's values name.
 pub fn zones(api: &Api) -> anyhow::Result<Vec<Name>> {
-    let release = Release::read(api)?;
-    Ok(if release.exists() { zones_in(&release.values()) } else { Vec::new() })
+    Ok(helm::installed_values(api)?.as_ref().map(zones_in).unwrap_or_default())
 }
 
 pub fn remove_zones(steps: &mut Steps, api: &Api, zones: &[Name]) -> anyhow::Result<()> {

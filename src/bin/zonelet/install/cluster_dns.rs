@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use zonelet::support::Name;
 
 use super::coredns::CoreDns;
-use super::helm::{Release, name_of};
+use super::helm::{installed_values, name_of};
 use super::policies::{self, Pods};
 use super::steps::Steps;
 use super::{NAME, values};
@@ -70,7 +70,7 @@ pub fn check(
 
 /// The policies that block a release which is in front already. They may have come since.
 pub fn check_installed(api: &Api) -> anyhow::Result<Vec<String>> {
-    blocking_policies(api, &Release::read(api)?.values())
+    blocking_policies(api, &installed_values(api)?.unwrap_or_default())
 }
 
 fn blocking_policies(api: &Api, values: &Value) -> anyhow::Result<Vec<String>> {

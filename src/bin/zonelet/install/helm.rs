@@ -22,10 +22,7 @@ pub struct Release {
 
 impl Release {
     pub fn read(api: &Api) -> anyhow::Result<Self> {
-        let latest: Value = match helm(api, &["status", NAME, "--output=json"], "") {
-            Err(error) if error.to_string().ends_with("release: not found") => Value::Null,
-            status => serde_json::from_str(&status?)?,
-        };
+        let latest = latest(api)?;
         let history = match text(&latest["info"]["status"]) {
             "" | "uninstalling" => Value::Null,
             _ => helm(api, &["history", NAME, "--output=json"], "")?.parse()?,
@@ -64,7 +61,7 @@ impl Release {
 
     /// The values that were given, without the chart's defaults.
     pub fn values(&self) -> Value {
-        self.latest.get("config").cloned().unwrap_or(json!({}))
+        values_of(&self.latest)
     }
 
     pub fn upgrade(&self, steps: &mut Steps, api: &Api, values: &Value) -> anyhow::Result<()> {
@@ -113,6 +110,24 @@ impl Release {
             helm(api, &["uninstall", NAME, "--no-hooks", "--ignore-not-found"], "").map(drop)
         })
     }
+}
+
+/// The values of the release, if there is one. This spares Helm the reading of its history.
+pub fn installed_values(api: &Api) -> anyhow::Result<Option<Value>> {
+    let latest = latest(api)?;
+    Ok((!latest.is_null()).then(|| values_of(&latest)))
+}
+
+/// Null if there is no release.
+fn latest(api: &Api) -> anyhow::Result<Value> {
+    match helm(api, &["status", NAME, "--output=json"], "") {
+        Err(error) if error.to_string().ends_with("release: not found") => Ok(Value::Null),
+        status => Ok(status?.parse()?),
+    }
+}
+
+fn values_of(revision: &Value) -> Value {
+    revision.get("config").cloned().unwrap_or(json!({}))
 }
 
 /// The name of the release's Service and config.
