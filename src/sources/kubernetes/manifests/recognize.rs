@@ -31,15 +31,14 @@ pub fn recognize(head: &Head<'_>) -> Result<Option<Kind>, Invalid> {
         return Ok(None);
     }
     let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-    let near = Kind::all().filter(|kind| typos(named, kind.names().kind) <= 2);
-    let nearest = near.min_by_key(|kind| {
-        let names = kind.names();
-        (typos(named, names.kind), typos(group, names.group).min(3))
-    });
-    let Some(kind) = nearest else { return Ok(None) };
+    let nearest = Kind::all()
+        .map(|kind| (kind, typos(named, kind.names().kind)))
+        .filter(|&(_, in_kind)| in_kind <= 2)
+        .min_by_key(|&(kind, in_kind)| (in_kind, typos(group, kind.names().group).min(3)));
+    let Some((kind, in_kind)) = nearest else { return Ok(None) };
     let is_old_ingress = kind == Kind::Ingress && group == "extensions";
     let in_group = if is_old_ingress { 0 } else { typos(group, kind.names().group) };
-    match (typos(named, kind.names().kind), in_group) {
+    match (in_kind, in_group) {
         (0, 0) if !version.is_empty() => Ok(Some(kind)),
         // These short words have many neighbours, and give no names themselves.
         _ if kind.is_on_demand() => Ok(None),
