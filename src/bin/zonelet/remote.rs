@@ -86,17 +86,16 @@ impl Remote {
         &self,
         response: Result<Response<Body>, ureq::Error>,
     ) -> anyhow::Result<T> {
+        let not_zonelet = || format!("what answers at {} is not zonelet", self.server);
         let body = self.checked(response)?.into_with_config().limit(MAX_RESPONSE).read_to_vec();
-        let body = body.with_context(|| Unanswered(self.server.clone()))?;
-        serde_json::from_slice(&body).or_else(|why| {
-            let (server, any) = (self.server.clone(), serde_json::from_slice::<Value>(&body));
-            match any.unwrap_or_default()["version"].as_str() {
-                Some(version) if version != VERSION => {
-                    bail!(OtherVersion { server, version: Printable(version).to_string() })
-                }
-                _ => Err(why).context(format!("what answers at {server} is not zonelet")),
-            }
-        })
+        let body = body.with_context(not_zonelet)?;
+        let read = serde_json::from_slice(&body);
+        if read.is_err()
+            && let Some(version) = other_version(&body)
+        {
+            bail!(OtherVersion { server: self.server.clone(), version });
+        }
+        read.with_context(not_zonelet)
     }
 
     pub fn patch(&self, path: &str, body: &Value) -> anyhow::Result<()> {
@@ -138,4 +137,11 @@ impl Remote {
             json["error"].as_str().unwrap_or(text.trim()).chars().take(600).collect();
         bail!("{server} answered {status}: {}", Printable(&excerpt))
     }
+}
+
+/// The version that a server's status names, unless it is this one.
+fn other_version(body: &[u8]) -> Option<String> {
+    let status: Value = serde_json::from_slice(body).ok()?;
+    let version = status["version"].as_str().filter(|it| *it != VERSION)?;
+    Some(Printable(version).to_string())
 }
